@@ -8,9 +8,9 @@ from random import Random
 
 from bench.report import Row, verdict
 from bench.rig import Rig
-from undrift import timers
-from undrift.assess import assess
-from undrift.incident import Reason, State
+from undrift.controller.compare import assess
+from undrift.model import timers
+from undrift.model.incident import Reason, State
 from undrift_sandbox import FakeClock
 
 GROUPS, EDITS, SECONDS, WORKERS = 100, 1000, 60, 4

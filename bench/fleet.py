@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from moto.core.utils import get_service_model
 
 from bench.wire import Answer, Request
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.clients import Reply
 

@@ -10,7 +10,7 @@ from bench.processes import Function, require
 from bench.report import Table
 from bench.rig import Rig
 from bench.scale import repaired
-from undrift.aws import Json
+from undrift.aws.clients import Json
 
 
 class Large(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.processes import require
 from bench.report import Table
 from bench.rig import Rig
-from undrift.revise import MOST_ITEMS
+from undrift.operations.baselines import MOST_ITEMS
 
 
 def _inputs(group: str) -> Iterator[tuple[str, str, bytes]]:

@@ -13,10 +13,11 @@ from bench.edits import edits
 from bench.processes import require
 from bench.report import Row, Table, verdict
 from bench.rig import Metered, Rig
-from undrift import coverage, timers
-from undrift.aws import Json
-from undrift.discovery import discover
-from undrift.scopes import cluster_scope
+from undrift.aws.clients import Json
+from undrift.model import timers
+from undrift.operations import scopes
+from undrift.operations.discovery import discover
+from undrift.storage.scopes import cluster_scope
 from undrift_sandbox import FakeClock
 from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.functions import Function
@@ -116,7 +117,7 @@ def measure(scratch: Path) -> Iterator[Row | Table]:
         scope, trust = cluster_scope(rig.estate.cluster), [f"arn:aws:iam::{ACCOUNT}:role/pipeline"]
         cluster = list(discover(rig.aws(), scope))
         rig.adopt(cluster + rig.fleet.ids[: RESOURCES - len(cluster)], trust)
-        coverage.remember(rig.runtime(), scope, cluster, None, trust)
+        scopes.remember(rig.runtime(), scope, cluster, None, trust)
         rig.advance(300)  # The first sweep builds the clients.
         sweep = _usage(rig, partial(rig.advance, 300))
         swept, stored = _metrics(rig), _table_mb(rig)

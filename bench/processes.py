@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 
 ROOT = Path(__file__).parents[1]
 BUILD = Path(os.environ.get("BENCH_BUILD", ROOT / ".aws-sam" / "build"))

@@ -12,7 +12,7 @@ from bench.processes import PEERS, Code, Function, require
 from bench.report import Row, at_most, verdict
 from bench.rig import Rig
 from bench.wire import Request, Tape
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.clients import Reply
 from undrift_sandbox.clock import timestamp

@@ -15,10 +15,10 @@ from msgspec import json
 from bench.fleet import Fleet
 from bench.processes import BUILD, UNDRIFT, Code, Run, run
 from bench.wire import Request, serving
-from undrift import revise
-from undrift.announce import OUTBOX
-from undrift.aws import Clock, Json
-from undrift.commit import commit
+from undrift.aws.clients import Clock, Json
+from undrift.controller.announce import OUTBOX
+from undrift.operations import baselines
+from undrift.operations.commit import commit
 from undrift_sandbox import Sandbox, clients
 
 PAGE_BYTES = 2**20
@@ -58,7 +58,7 @@ class Rig(Sandbox):
     def adopt(self, resources: Collection[str], trust: Sequence[str] | None = None) -> None:
         """As set-up. Its notice is dropped, and so are the events of what came before."""
         runtime = self.runtime()
-        commit(runtime, revise.adopt(runtime, resources, trust=trust), "operator")
+        commit(runtime, baselines.adopt(runtime, resources, trust=trust), "operator")
         for item in list(runtime.table.query(OUTBOX)):
             runtime.table.delete(OUTBOX, item["sk"]["S"])
         self.messages.clear()

@@ -8,8 +8,8 @@ from bench.edits import Edit, edits
 from bench.processes import ROOT, Function, Run, require
 from bench.report import Table
 from bench.rig import Rig
-from undrift.assess import assess
-from undrift.sweep import last_sweep
+from undrift.controller.compare import assess
+from undrift.controller.sweep import last_sweep
 
 SIZES = (10, 1000, 10_000)
 

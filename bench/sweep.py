@@ -8,8 +8,8 @@ from pathlib import Path
 from bench.processes import Function, require
 from bench.report import Row, Table, verdict
 from bench.rig import Metered, Rig
-from undrift.aws import Json
-from undrift.sweep import HAND_ON_MARGIN, last_sweep
+from undrift.aws.clients import Json
+from undrift.controller.sweep import HAND_ON_MARGIN, last_sweep
 from undrift_sandbox import FakeClock, triggers
 
 RESOURCES = 10_000

@@ -8,15 +8,14 @@ from pathlib import Path
 import pytest
 
 from tests.engine.scene import SSH, TERRAFORM, Scene
-from undrift import revise
-from undrift.announce import Waiting
-from undrift.cause import Cause
-from undrift.incident import Incident
-from undrift.memory import Memory, Pause
-from undrift.model import Baseline
-from undrift.scopes import Scope
-from undrift.sweep import LastSweep
-from undrift.table import pack, unpack
+from undrift.controller.announce import Waiting
+from undrift.controller.sweep import LastSweep
+from undrift.model.event import Cause
+from undrift.model.incident import Incident
+from undrift.model.resource import Baseline
+from undrift.model.status import Memory, Pause
+from undrift.storage.scopes import Scope
+from undrift.storage.table import pack, unpack
 from undrift_cli.baseline_file import load
 from undrift_sandbox import FakeClock, Sandbox
 
@@ -77,4 +76,4 @@ def test_a_stored_baseline_file_still_says_what_the_table_does(scene):
     baselines = load(FIXTURES / "baselines-1.yaml").baselines
 
     assert ({baseline.policy.trust for baseline in baselines}, len(baselines)) == ({(TERRAFORM,)}, 8)
-    assert revise.import_baselines(scene.runtime, baselines) == []
+    assert baselines.import_baselines(scene.runtime, baselines) == []

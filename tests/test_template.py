@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 import undrift
 from tests.stack.iam import arn
-from undrift.kinds import all_kinds
+from undrift.kinds.registry import all_kinds
 from undrift.settings import Settings
 from undrift_sandbox.callers import ACCOUNT, REGION
 from undrift_sandbox.patterns import matches

@@ -8,15 +8,16 @@ from typing import NamedTuple
 from botocore.exceptions import BotoCoreError, ClientError
 from msgspec.structs import replace
 
-from undrift import timers
-from undrift.assess import read_whole
-from undrift.aws import is_transient
+from undrift.aws.clients import is_transient
+from undrift.controller.compare import read_whole
+from undrift.controller.repair import plan_edits
+from undrift.controller.runtime import Runtime
 from undrift.kinds.tags import MOST_TAGS
-from undrift.memory import Guard
-from undrift.model import Plan, Refused, within
-from undrift.rechecks import Recheck
-from undrift.repair import plan_edits
-from undrift.runtime import Runtime
+from undrift.model import timers
+from undrift.model.plan import Plan
+from undrift.model.resource import Refused, within
+from undrift.model.status import Guard
+from undrift.storage.queue import Recheck
 
 PATIENCE = 120
 # With events lost, an incident ends after two reads; a followed tag leaves the baseline after a minute.

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from undrift.alerts import wording
 from undrift.alerts.commands import Place, next_commands
-from undrift.aws import Json
-from undrift.incident import Change, Incident, Severity
-from undrift.kinds import kind_of
+from undrift.aws.clients import Json
+from undrift.kinds.registry import kind_of
+from undrift.model.incident import Change, Incident, Severity
 from undrift_cli.terminal import COMMAND, Line, Span, indented
 
 SIGNS = {"+": "green", "-": "red", "~": "yellow"}

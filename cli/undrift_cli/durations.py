@@ -2,7 +2,7 @@
 
 import re
 
-from undrift.model import Refused
+from undrift.model.resource import Refused
 
 UNITS = {
     "s sec secs second seconds": 1,

@@ -9,8 +9,8 @@ from enum import IntEnum
 from botocore import exceptions as boto
 from botocore.parsers import ResponseParserError
 
-from undrift.aws import error_code
-from undrift.model import DENIED, Refused
+from undrift.aws.clients import error_code
+from undrift.model.resource import DENIED, Refused
 from undrift_cli.terminal import Terminal
 
 BAD_CREDENTIALS = ("ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "AuthFailure", "SignatureDoesNotMatch")

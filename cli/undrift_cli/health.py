@@ -7,8 +7,8 @@ from botocore.exceptions import ClientError
 
 from undrift import __version__
 from undrift.alerts.phrases import count, span
-from undrift.aws import error_code
-from undrift.sweep import LastSweep, last_sweep
+from undrift.aws.clients import error_code
+from undrift.controller.sweep import LastSweep, last_sweep
 from undrift_cli import trails
 from undrift_cli.errors import explain
 from undrift_cli.invocation import Deployed

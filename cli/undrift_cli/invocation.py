@@ -11,9 +11,9 @@ from botocore.exceptions import ClientError
 from msgspec import ValidationError
 
 from undrift.alerts.commands import DEFAULT_STACK, Place
-from undrift.aws import Aws, Json, error_code
-from undrift.model import Refused
-from undrift.runtime import Runtime
+from undrift.aws.clients import Aws, Json, error_code
+from undrift.controller.runtime import Runtime
+from undrift.model.resource import Refused
 from undrift.settings import Settings
 from undrift_cli.terminal import COMMAND, Line, Terminal
 
@@ -51,7 +51,7 @@ class Online(Offline):
             return self.host.aws
         import boto3  # A third of a second that `--help` and completion do without.
 
-        from undrift.wiring import connect
+        from undrift.app import connect
 
         # The aws CLI puts AWS_REGION first, and boto3 does not read it.
         region = (self.region or os.environ.get("AWS_REGION", "")).strip().lower()

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from undrift.aws import Json
-from undrift.model import Refused
-from undrift.trail import Record, read_record
+from undrift.aws.clients import Json
+from undrift.kinds.events import Record, read_record
+from undrift.model.resource import Refused
 
 MOST_BYTES = 64 * 2**20  # After decompression. CloudTrail keeps a log file under 50 MB.
 GZIP = b"\x1f\x8b"

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from undrift.alerts.phrases import count
-from undrift.aws import Json
-from undrift.commit import Revision, commit
-from undrift.incident import Change, State
-from undrift.model import Baseline, changed
-from undrift.runtime import Runtime
-from undrift.scopes import SCOPES, Scope
+from undrift.aws.clients import Json
+from undrift.controller.runtime import Runtime
+from undrift.model.incident import Change, State
+from undrift.model.resource import Baseline, changed
+from undrift.operations.commit import Revision, commit
+from undrift.storage.scopes import SCOPES, Scope
 from undrift_cli.diffs import change_data, change_line, title
 from undrift_cli.invocation import Writing
 from undrift_cli.terminal import Line, indented

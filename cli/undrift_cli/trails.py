@@ -2,7 +2,7 @@
 
 from botocore.exceptions import ClientError
 
-from undrift.aws import Aws, Json
+from undrift.aws.clients import Aws, Json
 
 NO_TRAIL = "no CloudTrail trail is logging write events in this Region, so only the five-minute sweep finds drift"
 CURE = "Create a trail for management events, or start one: aws cloudtrail start-logging --name NAME"

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from undrift import coverage
-from undrift.kinds import kind_of
-from undrift.memory import Guard
-from undrift.model import Refused
-from undrift.scopes import cluster_scope
+from undrift.kinds.registry import kind_of
+from undrift.model.resource import Refused
+from undrift.model.status import Guard
+from undrift.operations import scopes
+from undrift.storage.scopes import cluster_scope
 from undrift_cli.invocation import Deployed, Online
 
 FORMS = "ids, --vpc ID, --cluster NAME or --all"
@@ -56,7 +56,7 @@ class Which:
     def guards(self, cli: Deployed) -> dict[str, Guard]:
         """Everything that is guarded, if nothing was said."""
         if not self.ids:
-            guards = coverage.select(cli.runtime, scope := self.scope(cli))
+            guards = scopes.select(cli.runtime, scope := self.scope(cli))
             if scope and not guards:
                 raise unguarded(cli, scope_name(scope))
             return guards

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from msgspec import json
 
 from undrift.alerts.callers import is_balancer_controller, who
-from undrift.assess import trusts
-from undrift.cause import Cause
-from undrift.incident import Caller
-from undrift.kinds import kind_of
-from undrift.memory import Guard
-from undrift.runtime import Runtime
-from undrift.store import other_names
-from undrift.trail import read_record
+from undrift.controller.compare import trusts
+from undrift.controller.runtime import Runtime
+from undrift.kinds.events import read_record
+from undrift.kinds.registry import kind_of
+from undrift.model.event import Cause
+from undrift.model.incident import Caller
+from undrift.model.status import Guard
+from undrift.storage.resources import other_names
 
 DAYS = 30
 BUDGET = 4  # Seconds. The history answers two queries a second for the whole account.

@@ -9,7 +9,7 @@ from uuid import uuid4
 from moto.core.exceptions import ServiceException
 
 from undrift.alerts import message, text
-from undrift.aws import Clock, Json
+from undrift.aws.clients import Clock, Json
 from undrift_sandbox.backends import Backends
 
 

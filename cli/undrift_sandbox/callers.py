@@ -2,7 +2,7 @@
 
 import hashlib
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 
 ACCOUNT = "123456789012"
 REGION = "us-east-1"

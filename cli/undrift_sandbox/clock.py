@@ -4,7 +4,7 @@ import threading
 import time
 from datetime import UTC, datetime
 
-from undrift.aws import Clock
+from undrift.aws.clients import Clock
 
 
 class FakeClock(Clock):

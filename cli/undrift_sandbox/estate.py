@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.callers import ACCOUNT, FIREWALL_MANAGER, REGION
 from undrift_sandbox.gaps.nodegroups import IMAGE, SERVICE_ROLE
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 from aws_lambda_powertools.logging.formatter import BasePowertoolsFormatter
 from aws_lambda_powertools.metrics.provider.cloudwatch_emf import cloudwatch
 
-from undrift.aws import Clock, Json
+from undrift.aws.clients import Clock, Json
 from undrift_sandbox.template import ROOT, Template
 
 _OUTPUT: ContextVar[deque[str]] = ContextVar("output")

@@ -12,7 +12,7 @@ from moto.core.request import determine_request_protocol, normalize_request
 from moto.core.responses import ActionResult
 from moto.core.utils import get_service_model
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox import backends, gaps, trail
 from undrift_sandbox.account import Account, Call, Refusal
 from undrift_sandbox.callers import ACCOUNT, REGION

@@ -4,7 +4,7 @@ from typing import Any
 
 from moto.events.models import UNDEFINED, EventPattern
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 
 _MOTO = EventPattern(None, {})
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox import trail, triggers
 from undrift_sandbox.account import Account, Alert, Message
 from undrift_sandbox.functions import Function

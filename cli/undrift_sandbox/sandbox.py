@@ -11,10 +11,10 @@ from unittest.mock import patch
 
 from botocore.config import Config
 
-from undrift.aws import Aws, Clock, Json
-from undrift.runtime import Runtime
+from undrift.app import connect
+from undrift.aws.clients import Aws, Clock, Json
+from undrift.controller.runtime import Runtime
 from undrift.settings import Settings
-from undrift.wiring import connect
 from undrift_sandbox import clients, gateway
 from undrift_sandbox.account import Account, Alert, Message
 from undrift_sandbox.backends import Backends, repeatable_ids

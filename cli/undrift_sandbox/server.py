@@ -10,7 +10,7 @@ from moto.core.request import Request
 from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Response
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.clients import Reply
 
 HOST = "127.0.0.1"

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from moto.core.utils import get_service_model
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Call
 
 # Newer EC2 calls are logged as their query string, wrapped in `<Action>Request`.

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, MappingNode, SequenceNode
 from ruamel.yaml.constructor import SafeConstructor
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.callers import ACCOUNT, REGION
 
 STACK = "undrift"

@@ -4,7 +4,7 @@ from copy import deepcopy
 from typing import Any
 from uuid import uuid4
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox import callers, shapes
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import ACCOUNT, REGION

@@ -3,7 +3,7 @@
 import hashlib
 from uuid import uuid4
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Alert, Message
 from undrift_sandbox.callers import ACCOUNT, REGION
 from undrift_sandbox.clock import timestamp

@@ -6,9 +6,9 @@ from aws_lambda_powertools import Logger, Metrics
 from aws_lambda_powertools.metrics import MetricUnit
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from undrift import rechecks
-from undrift.triggers import Counts, on_event, on_message
-from undrift.wiring import default_runtime
+from undrift.app import default_runtime
+from undrift.handlers import Counts, on_event, on_message
+from undrift.storage import queue
 
 logger = Logger(service="undrift")
 metrics = Metrics(namespace="undrift", service="undrift")
@@ -34,7 +34,7 @@ def handler(event: dict[str, Any], context: LambdaContext) -> Any:
 
     def process(record: Any) -> None:
         try:
-            publish(on_message(runtime, rechecks.decode(record.body), deadline))
+            publish(on_message(runtime, queue.decode(record.body), deadline))
         except Exception:
             logger.exception("Could not process a message")
             raise

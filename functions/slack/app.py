@@ -5,8 +5,8 @@ import os
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from undrift.alerts import slack, webhook
-from undrift.aws import Json
-from undrift.wiring import default_aws
+from undrift.app import default_aws
+from undrift.aws.clients import Json
 
 
 def handler(event: Json, context: LambdaContext) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from undrift.incident import Caller, Change, Incident, State
+from undrift.model.incident import Caller, Change, Incident, State
 
 GROUP = "sg-0a1b2c3d4e5f60718"
 NOON = 1_800_014_400  # 2027-01-15 12:00:00 UTC

@@ -8,7 +8,7 @@ from typer.main import get_command
 
 from undrift.alerts.commands import Place, next_commands
 from undrift.alerts.message import compose
-from undrift.incident import Impact, Reason, State
+from undrift.model.incident import Impact, Reason, State
 from undrift_cli.main import app
 
 PAGE = (Path(__file__).parents[2] / "docs" / "alerts.md").read_text()

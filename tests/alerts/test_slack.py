@@ -8,7 +8,7 @@ import pytest
 from undrift.alerts import slack, webhook
 from undrift.alerts.commands import Place
 from undrift.alerts.message import compose
-from undrift.incident import Caller, Change, Impact, Reason, State
+from undrift.model.incident import Caller, Change, Impact, Reason, State
 from undrift_sandbox import FakeClock
 
 PLACE = Place("123456789012", "eu-west-1")

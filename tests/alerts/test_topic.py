@@ -5,11 +5,11 @@ import pytest
 from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from undrift import revise
 from undrift.alerts.topic import publish
-from undrift.commit import commit
-from undrift.incident import Caller, Change, Impact, State
-from undrift.wiring import connect
+from undrift.app import connect
+from undrift.model.incident import Caller, Change, Impact, State
+from undrift.operations import baselines
+from undrift.operations.commit import commit
 from undrift_sandbox import FakeClock, Sandbox
 
 CENTRAL = "arn:aws:sns:eu-north-1:111122223333:central"
@@ -130,7 +130,7 @@ def test_a_console_edit_reaches_slack_with_its_undo(bare):
     ec2, runtime = bare.client("ec2", "builder"), bare.runtime()
     vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
     bare.advance(120)
-    commit(runtime, revise.adopt(runtime, [vpc]), "arn:aws:iam::123456789012:user/operator")
+    commit(runtime, baselines.adopt(runtime, [vpc]), "arn:aws:iam::123456789012:user/operator")
     bare.advance(120)
     bare.client("ec2").create_tags(Resources=[vpc], Tags=[{"Key": "note", "Value": "<!channel>"}])
     bare.advance(120)

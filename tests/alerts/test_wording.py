@@ -7,7 +7,7 @@ from undrift.alerts.callers import opponent, who
 from undrift.alerts.commands import Place, next_commands
 from undrift.alerts.message import compose, view
 from undrift.alerts.phrases import span
-from undrift.incident import HOLDS, Caller, Change, Impact, Reason, State
+from undrift.model.incident import HOLDS, Caller, Change, Impact, Reason, State
 
 PLACE = Place("123456789012", "eu-west-1")
 ROLE = "arn:aws:iam::123456789012:role/ops/ci"

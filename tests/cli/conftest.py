@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-from undrift.aws import Aws
+from undrift.aws.clients import Aws
 from undrift_cli.demo.stage import Delivering
 from undrift_cli.invocation import Host
 from undrift_cli.main import run

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from undrift import revise
-from undrift.commit import commit
-from undrift.kinds import all_kinds, kind_of
-from undrift.model import Baseline, Mode, Policy, Refused
+from undrift.kinds.registry import all_kinds, kind_of
+from undrift.model.resource import Baseline, Mode, Policy, Refused
+from undrift.operations import baselines
+from undrift.operations.commit import commit
 from undrift_cli.baseline_file import document, dump, json_schema, load, tree
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -317,7 +317,7 @@ ITEMS = {
 
 
 @st.composite
-def baselines(draw, resource):
+def any_baseline(draw, resource):
     sections = [section for section in kind_of(resource).sections if draw(st.integers(0, 4))]
     items, notes = {}, {}
     for section in sections:
@@ -343,7 +343,7 @@ def test_the_round_trip_covers_every_kind():
 @settings(max_examples=40)
 @given(data=st.data())
 def test_dump_then_load_gives_the_same_baseline(read, resource, data):
-    baseline = data.draw(baselines(resource))
+    baseline = data.draw(any_baseline(resource))
     assert read(dump([baseline])).baselines == [baseline]
     jsonschema.Draft202012Validator(SCHEMA).validate(yaml.safe_load(dump([baseline])))
 
@@ -378,18 +378,18 @@ def test_every_example_in_the_docs_loads(read):
 def test_importing_an_export_of_a_whole_cluster_changes_nothing(box, read):
     runtime = box.runtime()
     resources = [resource for kind in all_kinds() for resource in kind.find(runtime.aws, None)]
-    commit(runtime, revise.adopt(runtime, resources, trust=[ROLE]), ROLE)
+    commit(runtime, baselines.adopt(runtime, resources, trust=[ROLE]), ROLE)
     stored = [guard.baseline for guard in runtime.store.guards().values()]
     assert {kind_of(baseline.resource) for baseline in stored} == set(all_kinds())
 
     loaded = read(dump(stored)).baselines
 
-    assert revise.import_baselines(runtime, loaded) == []
+    assert baselines.import_baselines(runtime, loaded) == []
     assert read(json.dumps(document(stored))).baselines == loaded
     jsonschema.validate(yaml.safe_load(dump(stored)), SCHEMA)
     stale = read(dump([replace(stored[0], revision=7, policy=Policy(Mode.ALERT))]))
     with pytest.raises(Refused) as refusal:
-        revise.import_baselines(runtime, stale.baselines)
+        baselines.import_baselines(runtime, stale.baselines)
     assert stale.locate(refusal.value).startswith(f"{stale.path}:4: revision 7 is stale")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from undrift import timers
+from undrift.model import timers
 from undrift_cli.durations import seconds_in
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"

@@ -11,7 +11,7 @@ import boto3
 import pytest
 
 from undrift import __version__
-from undrift.table import key, number
+from undrift.storage.table import key, number
 from undrift_cli.commands import local
 from undrift_cli.main import COMMANDS
 from undrift_sandbox.clients import NOWHERE
@@ -150,7 +150,7 @@ def test_the_demo_ends_well_whatever_the_environment_holds(spawn):
 
 
 def test_the_demo_fails_when_a_repair_does_not_happen(command, monkeypatch):
-    monkeypatch.setattr("undrift.repair.apply", lambda *_: None)
+    monkeypatch.setattr("undrift.controller.repair.apply", lambda *_: None)
 
     ran = command("demo", "NACL")
 

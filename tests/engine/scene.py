@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from undrift import operate, revise
-from undrift.assess import assess, read_whole
-from undrift.commit import commit
-from undrift.incident import State
-from undrift.kinds.rules import Reach
-from undrift.model import edited
+from undrift.controller.compare import assess, read_whole
+from undrift.kinds.ec2.rules import Reach
+from undrift.model.incident import State
+from undrift.model.resource import edited
+from undrift.operations import baselines, fix
+from undrift.operations.commit import commit
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"
 CONSOLE = "arn:aws:iam::123456789012:role/Admin"
@@ -27,14 +27,14 @@ class Scene:
 
     def adopt(self, *resources, mode=None, trust=None):
         """Then lets the announcement go out, so that a test sees only its own alerts and calls."""
-        self.store(revise.adopt(self.runtime, resources, mode, trust))
+        self.store(baselines.adopt(self.runtime, resources, mode, trust))
         self.hush()
         return resources[0]
 
     def rewrite(self, resource, edits=None, *, policy=None, **fields):
         old = self.baseline(resource)
         new = replace(old, items=edited(old.items, edits or {}), policy=replace(old.policy, **policy or {}), **fields)
-        self.store(revise.import_baselines(self.runtime, [new]))
+        self.store(baselines.import_baselines(self.runtime, [new]))
         self.hush()
 
     def hush(self):
@@ -75,11 +75,11 @@ class Scene:
         return [call.operation for call in self.writes()]
 
     def fix(self, resource):
-        (job,), _ = operate.plan_fix(self.runtime, self.guards(resource))
-        return operate.carry_out(self.runtime, job, OPERATOR)
+        (job,), _ = fix.plan_fix(self.runtime, self.guards(resource))
+        return fix.carry_out(self.runtime, job, OPERATOR)
 
     def undo(self, incident):
-        return operate.carry_out(self.runtime, operate.plan_undo(self.runtime, incident.id), OPERATOR)
+        return fix.carry_out(self.runtime, fix.plan_undo(self.runtime, incident.id), OPERATOR)
 
     def lose_events(self):
         self.box.events.clear()

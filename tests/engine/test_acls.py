@@ -1,8 +1,8 @@
 import pytest
 
 from tests.engine.scene import CONSOLE, TERRAFORM
-from undrift.kinds.acl import KIND, Entry
-from undrift.model import Mode, Refused
+from undrift.kinds.ec2.acl import KIND, Entry
+from undrift.model.resource import Mode, Refused
 
 ALL = "allow all 0.0.0.0/0"
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.engine.scene import CONSOLE, TERRAFORM
-from undrift.kinds.cluster import AUTHENTICATION, NODES, PODS, PUBLIC, PUBLIC_CIDRS, ClusterSetting
-from undrift.model import Mode, Refused
+from undrift.kinds.eks.cluster import AUTHENTICATION, NODES, PODS, PUBLIC, PUBLIC_CIDRS, ClusterSetting
+from undrift.model.resource import Mode, Refused
 
 HYBRID = {NODES: "10.48.126.0/23", PODS: "10.57.126.0/23"}
 NO_AUDIT = {"logging": {"clusterLogging": [{"types": ["audit"], "enabled": False}]}}

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.engine.scene import SSH
-from undrift.kinds.rules import Listed, from_listing
-from undrift.model import Mode
+from undrift.kinds.ec2.rules import Listed, from_listing
+from undrift.model.resource import Mode
 from undrift_sandbox.estate import run_controllers
 
 OPEN = "egress/all 0.0.0.0/0"

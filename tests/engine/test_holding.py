@@ -3,8 +3,8 @@
 import pytest
 
 from tests.engine.scene import OPERATOR, SSH, TERRAFORM, Scene
-from undrift import revise
-from undrift.model import Mode, Refused
+from undrift.model.resource import Mode, Refused
+from undrift.operations import baselines
 from undrift_sandbox import FakeClock, Sandbox
 
 TEAM = "tags/team"
@@ -17,7 +17,7 @@ def vpc(scene):
 
 
 def pause(scene, *resources, seconds=3600):
-    scene.store(revise.pause(scene.runtime, scene.guards(*resources), seconds, "outage", OPERATOR))
+    scene.store(baselines.pause(scene.runtime, scene.guards(*resources), seconds, "outage", OPERATOR))
     scene.hush()
 
 
@@ -110,7 +110,7 @@ def test_a_change_in_a_pauses_last_moment_is_held_though_its_event_is_lost(scene
 def test_resume_holds_what_came_before_it_and_reverts_what_comes_after(scene, vpc):
     pause(scene, vpc)
     scene.tag(vpc, "before", "1")
-    scene.store(revise.resume(scene.runtime, scene.guards(vpc)))
+    scene.store(baselines.resume(scene.runtime, scene.guards(vpc)))
     scene.tag(vpc, "after", "1")
     scene.box.advance(600)
 
@@ -146,7 +146,7 @@ def test_fix_and_accept_release_a_hold(scene, vpc, release):
     if release == "fix":
         scene.fix(vpc)
     else:
-        scene.store(revise.accept(scene.runtime, scene.guards(vpc)))
+        scene.store(baselines.accept(scene.runtime, scene.guards(vpc)))
     scene.box.advance(60)
     assert (scene.drift(vpc), any(incident.open for incident in scene.incidents())) == ({}, False)
     assert scene.live(vpc)[TEAM] == ("platform" if release == "fix" else "mine")
@@ -169,7 +169,7 @@ def test_the_brake_stops_all_but_pins_until_it_is_released(scene):
     assert [incident.state for incident in scene.incidents()].count("braked") == 1
     assert len(scene.box.slack) <= 3
 
-    revise.release_brake(scene.runtime, OPERATOR)
+    baselines.release_brake(scene.runtime, OPERATOR)
     scene.box.advance(60)
     assert not any(map(scene.drift, groups))
     assert not any(incident.open for incident in scene.incidents())
@@ -221,7 +221,7 @@ def test_an_incident_is_never_announced_as_open_after_its_end(scene):
     group = scene.adopt(scene.estate.alb_group)
     pause(scene, group)
     scene.authorize(group, "ingress/tcp:22 0.0.0.0/0")
-    scene.store(revise.resume(scene.runtime, scene.guards(group)))
+    scene.store(baselines.resume(scene.runtime, scene.guards(group)))
     scene.box.advance(3)
     scene.fix(group)
     scene.box.advance(600)
@@ -234,7 +234,7 @@ def test_an_incident_is_never_announced_as_open_after_its_end(scene):
 def test_an_edit_straight_after_accept_is_reverted_to_what_was_accepted(scene, vpc):
     scene.tag(vpc, "team", "ci", "role-ci")
     scene.box.advance(60)
-    scene.store(revise.accept(scene.runtime, scene.guards(vpc)))
+    scene.store(baselines.accept(scene.runtime, scene.guards(vpc)))
     scene.tag(vpc, "team", "mine")
     scene.box.advance(60)
 

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.engine.scene import TERRAFORM
-from undrift.kinds.load_balancer import KIND, PRIVATE_LINK
-from undrift.kinds.web_acl import ATTACHED
-from undrift.model import Live
+from undrift.kinds.elb.load_balancer import KIND, PRIVATE_LINK
+from undrift.kinds.elb.web_acl import ATTACHED
+from undrift.model.resource import Live
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT, attach_managed_web_acl
 
 FAIL_OPEN = "attributes/waf.fail_open.enabled"

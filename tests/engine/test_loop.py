@@ -3,10 +3,10 @@
 import pytest
 
 from tests.engine.scene import CI, SSH, TERRAFORM
-from undrift import revise
-from undrift.model import Mode
-from undrift.sweep import last_sweep
-from undrift.table import FORMAT, NewerFormat, expressions, key, number
+from undrift.controller.sweep import last_sweep
+from undrift.model.resource import Mode
+from undrift.operations import baselines
+from undrift.storage.table import FORMAT, NewerFormat, expressions, key, number
 
 TEAM = "tags/team"
 
@@ -100,7 +100,7 @@ def test_a_revision_between_the_read_and_the_journal_stops_the_write(scene, grou
     on_call(
         scene,
         "after-call.ec2.DescribeSecurityGroupRules",
-        lambda: scene.store(revise.accept(scene.runtime, scene.guards(group))),
+        lambda: scene.store(baselines.accept(scene.runtime, scene.guards(group))),
     )
     scene.box.advance(600)
 

@@ -6,10 +6,10 @@ from itertools import product
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from undrift.kinds.acl import KIND as ACL
-from undrift.kinds.group import KIND as GROUP
-from undrift.kinds.route_table import KIND as TABLE
-from undrift.model import Live, changed
+from undrift.kinds.ec2.acl import KIND as ACL
+from undrift.kinds.ec2.group import KIND as GROUP
+from undrift.kinds.ec2.route_table import KIND as TABLE
+from undrift.model.resource import Live, changed
 
 CIDRS = ["0.0.0.0/0", "10.0.0.0/8", "10.1.0.0/16", "10.2.0.0/16", "::/0", "2001:db8::/32"]
 SERVICES = ["all", "tcp:0-65535", "tcp:443", "tcp:400-500", "udp:53", "icmp", "icmp:3:4", "50"]

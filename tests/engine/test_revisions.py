@@ -5,14 +5,14 @@ from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
 from tests.engine.scene import OPERATOR, TERRAFORM
-from undrift import revise
-from undrift.model import Mode, Refused
+from undrift.model.resource import Mode, Refused
+from undrift.operations import baselines
 
 
 def test_adopting_a_guarded_resource_changes_only_its_policy(scene):
     vpc = scene.adopt(scene.estate.vpc, trust=[TERRAFORM])
     scene.box.seed_tags(vpc, {"rogue": "1"})
-    scene.store(revise.adopt(scene.runtime, [vpc], Mode.ALERT))
+    scene.store(baselines.adopt(scene.runtime, [vpc], Mode.ALERT))
 
     baseline = scene.baseline(vpc)
     assert (baseline.policy.mode, baseline.policy.trust, scene.drift(vpc)) == (
@@ -24,7 +24,7 @@ def test_adopting_a_guarded_resource_changes_only_its_policy(scene):
 
 def test_importing_what_is_stored_changes_nothing(scene):
     vpc = scene.adopt(scene.estate.vpc)
-    assert revise.import_baselines(scene.runtime, [scene.baseline(vpc)]) == []
+    assert baselines.import_baselines(scene.runtime, [scene.baseline(vpc)]) == []
 
 
 def test_a_stale_revision_is_refused(scene):
@@ -33,12 +33,12 @@ def test_a_stale_revision_is_refused(scene):
     scene.rewrite(vpc, {"tags/team": "newer"})
 
     with pytest.raises(Refused, match="stale"):
-        revise.import_baselines(scene.runtime, [exported])
+        baselines.import_baselines(scene.runtime, [exported])
 
 
 def test_a_revision_made_after_the_plan_was_shown_is_not_overwritten(scene):
     vpc = scene.adopt(scene.estate.vpc)
-    proposed = revise.import_baselines(scene.runtime, [replace(scene.baseline(vpc), items={})])
+    proposed = baselines.import_baselines(scene.runtime, [replace(scene.baseline(vpc), items={})])
     scene.rewrite(vpc, {"tags/team": "newer"})
 
     with pytest.raises(Refused, match="someone else"):
@@ -49,7 +49,7 @@ def test_a_revision_made_after_the_plan_was_shown_is_not_overwritten(scene):
 def test_work_that_takes_several_transactions_is_stored_whole_or_not_at_all(scene):
     ec2 = scene.ec2()
     made = (ec2.create_security_group(VpcId=scene.estate.vpc, GroupName=f"g{n}", Description="g") for n in range(60))
-    revisions = revise.adopt(scene.runtime, [group["GroupId"] for group in made])
+    revisions = baselines.adopt(scene.runtime, [group["GroupId"] for group in made])
 
     def refuse_the_second(**_):
         events.unregister("after-call.dynamodb.TransactWriteItems", refuse_the_second)
@@ -71,12 +71,12 @@ def test_every_action_is_in_the_history_with_its_caller_and_is_announced(scene):
     runtime, vpc = scene.runtime, scene.estate.vpc
     scene.box.seed_tags(vpc, {"a": "1"})
     actions = {
-        "adopted": lambda: revise.adopt(runtime, [vpc]),
-        "imported": lambda: revise.import_baselines(runtime, [replace(scene.baseline(vpc), items={})]),
-        "accepted": lambda: revise.accept(runtime, scene.guards(vpc)),
-        "paused": lambda: revise.pause(runtime, scene.guards(vpc), 600, "outage", OPERATOR),
-        "resumed": lambda: revise.resume(runtime, scene.guards(vpc)),
-        "forgotten": lambda: revise.forget(scene.guards(vpc)),
+        "adopted": lambda: baselines.adopt(runtime, [vpc]),
+        "imported": lambda: baselines.import_baselines(runtime, [replace(scene.baseline(vpc), items={})]),
+        "accepted": lambda: baselines.accept(runtime, scene.guards(vpc)),
+        "paused": lambda: baselines.pause(runtime, scene.guards(vpc), 600, "outage", OPERATOR),
+        "resumed": lambda: baselines.resume(runtime, scene.guards(vpc)),
+        "forgotten": lambda: baselines.forget(scene.guards(vpc)),
     }
     for propose in actions.values():
         scene.store(propose())
@@ -92,7 +92,7 @@ def test_forgetting_ends_open_incidents(scene):
     vpc = scene.adopt(scene.estate.vpc)
     scene.tag(vpc, "team", "mine", "role-ci")
     scene.box.advance(20)
-    scene.store(revise.forget(scene.guards(vpc)))
+    scene.store(baselines.forget(scene.guards(vpc)))
 
     assert (scene.outcomes(), scene.runtime.store.guards()) == (["resolved other-caller"], {})
 
@@ -115,12 +115,12 @@ def test_only_iam_arns_can_be_trusted(scene, arn):
 def test_a_baseline_above_the_limit_is_refused(scene):
     group = scene.adopt(scene.estate.alb_group)
     with pytest.raises(Refused, match="limit"):
-        scene.rewrite(group, {f"ingress/tcp:{port} 10.0.0.0/8": "" for port in range(revise.MOST_ITEMS)})
+        scene.rewrite(group, {f"ingress/tcp:{port} 10.0.0.0/8": "" for port in range(baselines.MOST_ITEMS)})
 
 
 def test_a_stored_revision_is_not_reported_as_failed_and_is_announced_by_the_next_sweep(scene):
     scene.box.refuse("SendMessageBatch", "AccessDenied")
-    scene.store(revise.adopt(scene.runtime, [scene.estate.vpc]))
+    scene.store(baselines.adopt(scene.runtime, [scene.estate.vpc]))
     scene.box.advance(310)
 
     assert (scene.baseline(scene.estate.vpc).revision, len(scene.box.slack)) == (1, 1)
@@ -129,8 +129,8 @@ def test_a_stored_revision_is_not_reported_as_failed_and_is_announced_by_the_nex
 def test_a_file_from_before_a_forget_is_stale(scene):
     vpc = scene.adopt(scene.estate.vpc)
     exported = scene.baseline(vpc)
-    scene.store(revise.forget(scene.guards(vpc)))
+    scene.store(baselines.forget(scene.guards(vpc)))
     scene.adopt(vpc, mode=Mode.ENFORCE)
 
     with pytest.raises(Refused, match="stale"):
-        revise.import_baselines(scene.runtime, [exported])
+        baselines.import_baselines(scene.runtime, [exported])

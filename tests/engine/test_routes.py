@@ -1,7 +1,7 @@
 import pytest
 
-from undrift.kinds.route_table import KIND, Route
-from undrift.model import Live, Mode
+from undrift.kinds.ec2.route_table import KIND, Route
+from undrift.model.resource import Live, Mode
 from undrift_sandbox.gaps.nodegroups import IMAGE
 
 DEFAULT = "routes/0.0.0.0/0"

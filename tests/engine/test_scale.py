@@ -5,12 +5,12 @@ import threading
 import pytest
 from botocore.exceptions import ClientError
 
-from undrift import revise
-from undrift.assess import assess, read_whole
-from undrift.aws import Aws
-from undrift.kinds import group
-from undrift.model import Live
-from undrift.table import ConditionFailed, expressions, key, number, row
+from undrift.aws.clients import Aws
+from undrift.controller.compare import assess, read_whole
+from undrift.kinds.ec2 import group
+from undrift.model.resource import Live
+from undrift.operations import baselines
+from undrift.storage.table import ConditionFailed, expressions, key, number, row
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_one_resources_history_is_all_that_the_table_sends(scene, mixed):
 
 def test_a_subnets_owner_is_looked_for_only_among_its_kind(scene, mixed):
     sent = sent_by_the_table(scene)
-    revise.adopt(scene.runtime, [scene.estate.public_route_table])
+    baselines.adopt(scene.runtime, [scene.estate.public_route_table])
     assert [item["sk"]["S"] for item in sent] == [scene.estate.private_route_table]
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.engine.scene import CI
 from undrift.kinds.tags import Tag
-from undrift.model import Refused
+from undrift.model.resource import Refused
 
 EC2 = ["vpc", "acl", "node_group", "private_route_table"]
 

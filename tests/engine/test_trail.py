@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from undrift.cause import UNSHOWN, ById
-from undrift.kinds import all_kinds
-from undrift.model import Refused
-from undrift.trail import read_record
+from undrift.kinds.events import read_record
+from undrift.kinds.registry import all_kinds
+from undrift.model.event import UNSHOWN, ById
+from undrift.model.resource import Refused
 
 GROUP, ACCOUNT = "sg-0123456789abcdef0", "arn:aws:iam::111122223333"
 USER = {"type": "IAMUser", "arn": f"{ACCOUNT}:user/deploy", "accountId": "111122223333"}

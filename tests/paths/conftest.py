@@ -1,8 +1,8 @@
 import pytest
 
-from undrift import coverage, revise
-from undrift.commit import commit
-from undrift.discovery import discover
+from undrift.operations import baselines, scopes
+from undrift.operations.commit import commit
+from undrift.operations.discovery import discover
 
 PIPELINE = "arn:aws:iam::123456789012:role/atlantis"
 
@@ -14,8 +14,8 @@ def adopt(box):
     def adopt_scope(scope="cluster/demo", mode=None):
         runtime = box.runtime()
         found = discover(runtime.aws, scope)
-        commit(runtime, revise.adopt(runtime, found, mode, [PIPELINE]), "operator")
-        coverage.remember(runtime, scope, found, mode, [PIPELINE])
+        commit(runtime, baselines.adopt(runtime, found, mode, [PIPELINE]), "operator")
+        scopes.remember(runtime, scope, found, mode, [PIPELINE])
         box.advance(120, sweeps=False)
         box.alerts.clear()
         return found

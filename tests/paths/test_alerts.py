@@ -1,7 +1,7 @@
 """Impact from a real edit to the published alert."""
 
-from undrift.assess import assess
-from undrift.incident import Reason, State
+from undrift.controller.compare import assess
+from undrift.model.incident import Reason, State
 
 EVERYTHING = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}
 

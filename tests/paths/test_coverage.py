@@ -2,13 +2,13 @@
 
 import pytest
 
-from undrift import coverage, revise
-from undrift.assess import assess
-from undrift.commit import commit
-from undrift.discovery import discover
-from undrift.incident import State
-from undrift.model import Mode, Refused
-from undrift.scopes import all_scopes, cluster_scope
+from undrift.controller.compare import assess
+from undrift.model.incident import State
+from undrift.model.resource import Mode, Refused
+from undrift.operations import baselines, scopes
+from undrift.operations.commit import commit
+from undrift.operations.discovery import discover
+from undrift.storage.scopes import all_scopes, cluster_scope
 from undrift_sandbox.estate import attach_managed_web_acl, run_controllers
 
 DEMO = "cluster/demo"
@@ -50,9 +50,9 @@ def guarded(box):
 
 def forget(box, scope):
     runtime = box.runtime()
-    release = coverage.release(runtime, scope)
-    coverage.drop(runtime, release.scopes)
-    commit(runtime, revise.forget(release.guards.values()), "operator")
+    release = scopes.release(runtime, scope)
+    scopes.drop(runtime, release.scopes)
+    commit(runtime, baselines.forget(release.guards.values()), "operator")
     return release
 
 
@@ -92,7 +92,7 @@ def test_an_unknown_scope_is_refused(box, scope):
     with pytest.raises(Refused, match="there is no"):
         discover(box.aws(), scope)
     with pytest.raises(Refused, match="there is no"):
-        coverage.select(box.runtime(), scope)
+        scopes.select(box.runtime(), scope)
 
 
 def test_controllers_cause_no_drift_and_a_quiet_scope_costs_no_write(box, adopt):
@@ -105,7 +105,7 @@ def test_controllers_cause_no_drift_and_a_quiet_scope_costs_no_write(box, adopt)
     assert [one.drift for one in assess(box.aws(), guarded(box).values()) if one.drift] == []
 
     box.calls.clear()
-    coverage.cover(box.runtime(), DEMO)
+    scopes.cover(box.runtime(), DEMO)
     assert [call.operation for call in box.calls if call.service == "dynamodb"] == ["GetItem"]
 
 
@@ -162,8 +162,8 @@ def test_a_controllers_alb_waits_for_its_web_acl(box, adopt):
 def test_what_was_forgotten_stays_forgotten_in_every_scope(box, adopt):
     adopt()
     runtime, group = box.runtime(), new_group(box)
-    commit(runtime, revise.adopt(runtime, [group]), "operator")
-    commit(runtime, revise.forget(runtime.store.guards([group, box.estate.acl]).values()), "operator")
+    commit(runtime, baselines.adopt(runtime, [group]), "operator")
+    commit(runtime, baselines.forget(runtime.store.guards([group, box.estate.acl]).values()), "operator")
 
     sweeps(box, 0, 3700, 300)
 
@@ -192,14 +192,14 @@ def test_a_scope_selects_members_that_drifted_out_or_were_deleted(box, adopt):
     found = adopt()
     move_every_subnet(box)
     assert box.estate.acl not in discover(box.aws(), DEMO)
-    assert sorted(coverage.select(box.runtime(), DEMO)) == found
+    assert sorted(scopes.select(box.runtime(), DEMO)) == found
 
     for name in box.estate.nodegroups:
         box.client("eks").delete_nodegroup(clusterName="demo", nodegroupName=name)
     box.client("eks").delete_cluster(name="demo")
     sweeps(box, 0)
 
-    assert sorted(coverage.select(box.runtime(), DEMO)) == found
+    assert sorted(scopes.select(box.runtime(), DEMO)) == found
     forget(box, DEMO)
     assert guarded(box) == all_scopes(box.runtime().table) == {}
 
@@ -211,7 +211,7 @@ def test_forgetting_a_cluster_spares_what_another_guarded_one_shares(box, adopt,
     if by_name:
         adopt("cluster/twin")
     else:
-        commit(runtime, revise.adopt(runtime, [twin]), "operator")
+        commit(runtime, baselines.adopt(runtime, [twin]), "operator")
 
     release = forget(box, DEMO)
     sweeps(box, 0, 3700)
@@ -240,7 +240,7 @@ def test_a_scope_that_is_dropped_during_a_cover_stays_dropped(box, adopt):
     group = new_group(box)
     sweeps(box, 0)
     events = box.aws(box.reconcile.caller).client("eks").meta.events
-    events.register("provide-client-params.eks.ListNodegroups", lambda **_: coverage.drop(box.runtime(), [DEMO]))
+    events.register("provide-client-params.eks.ListNodegroups", lambda **_: scopes.drop(box.runtime(), [DEMO]))
 
     sweeps(box, 3700)
 

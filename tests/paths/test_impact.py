@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from undrift.analysis import impact_of, impacts_of, plain_impact
-from undrift.incident import Change, Impact
+from undrift.impact.changes import impact_of, impacts_of, plain_impact
+from undrift.model.incident import Change, Impact
 from undrift_sandbox.gaps.nodegroups import IMAGE
 
 ALLOW_ALL = "allow all 0.0.0.0/0"
@@ -199,6 +199,6 @@ def test_a_drift_that_another_makes_up_for_is_no_cut(box):
 
 
 def test_the_way_to_a_repair_does_not_import_the_evaluator():
-    code = "import sys, undrift.triggers; sys.exit('undrift.network' in sys.modules)"
+    code = "import sys, undrift.handlers; sys.exit('undrift.impact.survey' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

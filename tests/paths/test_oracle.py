@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from undrift.network.evaluate import Flow, evaluate
-from undrift.network.filters import Filters
-from undrift.network.layout import End, Nat, Network, Place
-from undrift.traffic import Service, addresses
+from undrift.impact.evaluate import Flow, evaluate
+from undrift.impact.filters import Filters
+from undrift.impact.network import End, Nat, Network, Place
+from undrift.model.packets import Service, addresses
 
 # Rules are drawn from few edges, so that one address or port stands for each stretch between two of them.
 WORLDS = {

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from undrift.model import Refused
+from undrift.model.resource import Refused
 from undrift_cli.terraform import check_plan
 
 SECRET = "hunter2-s3cret"

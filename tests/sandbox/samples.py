@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from undrift.commit import commit
-from undrift.revise import adopt
+from undrift.operations.baselines import adopt
+from undrift.operations.commit import commit
 from undrift_sandbox import FakeClock, Sandbox, triggers
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT
 

@@ -7,7 +7,7 @@ import boto3
 import pytest
 
 from tests.sandbox.samples import DIRECTORY, NEW_YEAR, edits, generate, guard
-from undrift.assess import assess
+from undrift.controller.compare import assess
 from undrift_sandbox import FakeClock, Sandbox, trail
 from undrift_sandbox.patterns import matches
 

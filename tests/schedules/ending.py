@@ -3,9 +3,9 @@
 from tests.schedules import ec2
 from tests.schedules.facts import CONSOLE, TRUSTED, UNDRIFT
 from tests.schedules.rights import require
-from undrift import timers
-from undrift.incident import Incident
-from undrift.table import unpack
+from undrift.model import timers
+from undrift.model.incident import Incident
+from undrift.storage.table import unpack
 
 FAILURES = ("kill before", "kill after", "throttle", "outage", "lose reply", "send twice")
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tests.schedules import ec2
 from tests.schedules.facts import FOREIGN, TRUSTED
 from tests.schedules.rights import Rights, require
-from undrift import store, timers
+from undrift.model import timers
+from undrift.storage import resources
 
 WRITES = {
     *(f"{verb}NetworkAclEntry" for verb in ("Create", "Replace", "Delete")),
@@ -66,7 +67,7 @@ class Promises:
         turn.journal, turn.journalled_at = self.facts.guards[resource], self.facts.clock.now()
 
     def stored(self, worker, item):
-        facts, new = self.facts, store.decode(item)
+        facts, new = self.facts, resources.decode(item)
         resource, old = new.resource, facts.guards.get(new.resource)
         facts.guards[resource] = new
         facts.hear(cause.id.partition("#")[0] for cause in (*new.inbox, *new.memory.causes))

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from tests.schedules.ec2 import section
 from tests.schedules.facts import CONSOLE, FOREIGN, OPERATOR, TRUSTED, UNDRIFT
-from undrift import timers
+from undrift.model import timers
 
 LONGEST_STALL = 21
 

@@ -12,10 +12,11 @@ from tests.schedules.ec2 import ACL, ANYWHERE, GROUP, INSIDE
 from tests.schedules.facts import OPERATOR, TRUSTED
 from tests.schedules.rights import require
 from tests.schedules.world import FAULTS, SWEEP, World
-from undrift import operate, revise, timers
-from undrift.commit import commit
-from undrift.model import Mode, Refused
-from undrift.rechecks import Recheck
+from undrift.model import timers
+from undrift.model.resource import Mode, Refused
+from undrift.operations import baselines, fix
+from undrift.operations.commit import commit
+from undrift.storage.queue import Recheck
 from undrift_sandbox.callers import identity
 
 HTTPS, DNS, SSH, ALL = f"tcp:443 {INSIDE}", f"udp:53 {INSIDE}", f"tcp:22 {ANYWHERE}", f"all {ANYWHERE}"
@@ -50,7 +51,7 @@ class Schedule(World):
             revision.new.baseline = replace(revision.new.baseline, pins=(PINS[revision.resource],))
             return revision
 
-        self._revise("adopt", lambda: list(map(pinned, revise.adopt(self.runtime, list(RESOURCES), *policy))))
+        self._revise("adopt", lambda: list(map(pinned, baselines.adopt(self.runtime, list(RESOURCES), *policy))))
         self.wait(1)
 
     def __enter__(self):
@@ -158,25 +159,25 @@ class Schedule(World):
 
     def pause(self, resource, seconds):
         self._revise(
-            "pause", lambda: revise.pause(self.runtime, self._guards(resource), seconds, "outage", OPERATOR_ARN)
+            "pause", lambda: baselines.pause(self.runtime, self._guards(resource), seconds, "outage", OPERATOR_ARN)
         )
 
     def resume(self, resource):
-        self._revise("resume", lambda: revise.resume(self.runtime, self._guards(resource)))
+        self._revise("resume", lambda: baselines.resume(self.runtime, self._guards(resource)))
 
     def accept(self, resource):
-        self._revise("accept", lambda: revise.accept(self.runtime, self._guards(resource)))
+        self._revise("accept", lambda: baselines.accept(self.runtime, self._guards(resource)))
 
     def fix(self, resource):
         self._command(
-            "fix", lambda: [self._carry_out(j) for j in operate.plan_fix(self.runtime, self._guards(resource))[0]]
+            "fix", lambda: [self._carry_out(j) for j in fix.plan_fix(self.runtime, self._guards(resource))[0]]
         )
 
     def undo(self, resource):
         """Undoes the latest repair that was announced."""
         told = self.promises.announcements
         if repairs := [one["id"] for one in told if one["resource"] == resource and one["state"] == "reverted"]:
-            self._command("undo", lambda: self._carry_out(operate.plan_undo(self.runtime, repairs[-1])))
+            self._command("undo", lambda: self._carry_out(fix.plan_undo(self.runtime, repairs[-1])))
 
     def _carry_out(self, job):
         worker, facts, started = getcurrent(), self.facts, self.clock.now()
@@ -184,7 +185,7 @@ class Schedule(World):
         facts.counts[f"{job.reason} begun"] += 1
         self.promises.rights.released |= {(job.resource, change.ref): float("inf") for change in job.changes}
         try:
-            report = operate.carry_out(self.runtime, job, OPERATOR_ARN)
+            report = fix.carry_out(self.runtime, job, OPERATOR_ARN)
         finally:
             self.promises.rights.released |= {(job.resource, change.ref): self.clock.now() for change in job.changes}
         facts.note(f"{job.reason} ends: {report.ending} {report.left}", f"{job.reason} {report.ending}")

@@ -6,10 +6,10 @@ import pytest
 
 from tests.schedules.machine import explore
 from tests.schedules.rights import Violation
-from undrift.kinds import acl_order
-from undrift.model import Plan
-from undrift.passes import Pass
-from undrift.store import Store
+from undrift.controller.passes import Pass
+from undrift.kinds.ec2 import acl_order
+from undrift.model.plan import Plan
+from undrift.storage.resources import Store
 
 
 def assert_caught(message):

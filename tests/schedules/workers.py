@@ -10,7 +10,7 @@ from botocore.hooks import HierarchicalEmitter
 from greenlet import getcurrent, greenlet
 
 from tests.schedules.table import refusal
-from undrift.aws import Clock
+from undrift.aws.clients import Clock
 
 TRAVEL = 0.005  # Of a request, and again of its reply.
 

@@ -17,8 +17,8 @@ from tests.schedules.facts import OPERATOR, UNDRIFT, Facts
 from tests.schedules.promises import Promises
 from tests.schedules.table import Table
 from tests.schedules.workers import OUTAGE, Client, Killed, Timeline, Worker
-from undrift.aws import Aws
-from undrift.runtime import Runtime
+from undrift.aws.clients import Aws
+from undrift.controller.runtime import Runtime
 from undrift.settings import Settings
 from undrift_sandbox import trail, triggers
 from undrift_sandbox.account import Call, Message
@@ -56,7 +56,7 @@ class World:
         self._patches = ExitStack()
         # Incidents' ids decide the order of some calls, so they must be the same on every replay.
         ids = SimpleNamespace(urandom=lambda size: next(self.serial).to_bytes(size))
-        self._patches.enter_context(patch("undrift.incident.os", ids))
+        self._patches.enter_context(patch("undrift.model.incident.os", ids))
         for logger in LOGGERS:
             self._patches.enter_context(patch.object(logger, "filters", [self._logged]))
 

@@ -10,10 +10,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 from pydantic.json_schema import models_json_schema
 from pydantic_core import PydanticCustomError
 
-from undrift.aws import Json
-from undrift.kinds import all_kinds
+from undrift.aws.clients import Json
 from undrift.kinds.base import Item, Kind, Section, Shape
-from undrift.model import Mode
+from undrift.kinds.registry import all_kinds
+from undrift.model.resource import Mode
 
 VERSION = 1
 NONE = "none"

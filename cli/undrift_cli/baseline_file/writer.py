@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import FieldInfo
 
-from undrift.aws import Json
-from undrift.kinds import kind_of
+from undrift.aws.clients import Json
 from undrift.kinds.base import Item, Section, Shape
-from undrift.model import Baseline, within
+from undrift.kinds.registry import kind_of
+from undrift.model.resource import Baseline, within
 from undrift_cli.baseline_file.forms import NONE, VERSION, fields
 
 # Text that every YAML parser takes for text, inside braces too: words, ids, IPv4 CIDRs and port ranges.

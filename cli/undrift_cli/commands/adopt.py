@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 from botocore.exceptions import BotoCoreError, ClientError
 
-from undrift import coverage, revise
 from undrift.alerts.phrases import count
-from undrift.assess import existing
-from undrift.aws import Json
-from undrift.commit import Revision
-from undrift.discovery import discover
-from undrift.model import Mode, Policy, Refused
-from undrift.scopes import Scope, all_scopes
+from undrift.aws.clients import Json
+from undrift.controller.compare import existing
+from undrift.model.resource import Mode, Policy, Refused
+from undrift.operations import baselines, scopes
+from undrift.operations.commit import Revision
+from undrift.operations.discovery import discover
+from undrift.storage.scopes import Scope, all_scopes
 from undrift_cli import trails, writers
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Writing
@@ -46,12 +46,12 @@ def adopt(
     """Of a resource that is already guarded, only the policy changes, and `--trust` replaces its list."""
     if which.given == bool(terraform):
         raise Refused(f"give either --terraform FILE, or {FORMS}")
-    trust = [revise.check_trust(arn.strip()) for arn in trust] if trust else None
+    trust = [baselines.check_trust(arn.strip()) for arn in trust] if trust else None
     runtime, scope = cli.runtime, which.scope(cli)
     resources = _from_terraform(cli, terraform) if terraform else _chosen(cli, which)
     known = all_scopes(runtime.table).get(scope) if scope else None
     with cli.term.progress("Reading", len(resources)) as advance:
-        revisions = revise.adopt(runtime, resources, mode, trust, advance, known.policy if known else None)
+        revisions = baselines.adopt(runtime, resources, mode, trust, advance, known.policy if known else None)
     resources = _worth_guarding(cli, resources, revisions, bool(scope))
     _warn_of_reverts(cli, revisions)
     warn_of_wildcards(cli, trust or ())
@@ -60,7 +60,7 @@ def adopt(
     also, around = [], None
     if scope:
         also = _coverage(scope, known, resources, mode, trust)
-        around = changing_scopes(runtime, [scope], partial(coverage.remember, runtime, scope, resources, mode, trust))
+        around = changing_scopes(runtime, [scope], partial(scopes.remember, runtime, scope, resources, mode, trust))
     idle = "already guarded under this policy" if resources else "there is nothing here that undrift guards"
     store(cli, revisions, idle=idle, also=also, around=around, more={"recent_writers": suggested})
     return Exit.FINE
@@ -112,7 +112,7 @@ def _coverage(
     scope: str, known: Scope | None, resources: list[str], mode: Mode | None, trust: list[str] | None
 ) -> list[Line]:
     """Empty if the scope is remembered just so already."""
-    policy = revise.with_policy(known.policy if known else Policy(), mode, trust)
+    policy = baselines.with_policy(known.policy if known else Policy(), mode, trust)
     if known and known.policy == policy and set(resources) <= set(known.members):
         return []
     return [f"Sweeps will adopt newcomers in {scope_name(scope)}, in {policy.mode} mode."]

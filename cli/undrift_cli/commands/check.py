@@ -10,12 +10,12 @@ from msgspec import to_builtins
 
 from undrift.alerts.callers import who
 from undrift.alerts.phrases import count, sentence
-from undrift.analysis import impacts_of, plain_impact
-from undrift.assess import Assessment, assess
-from undrift.aws import Json
-from undrift.incident import Change, Impact
-from undrift.memory import Guard, Track
-from undrift.model import Drift
+from undrift.aws.clients import Json
+from undrift.controller.compare import Assessment, assess
+from undrift.impact.changes import impacts_of, plain_impact
+from undrift.model.incident import Change, Impact
+from undrift.model.resource import Drift
+from undrift.model.status import Guard, Track
 from undrift_cli.diffs import change_line, title
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Deployed

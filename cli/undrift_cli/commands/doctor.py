@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from undrift.alerts.phrases import span
-from undrift.incident import Change
+from undrift.model.incident import Change
 from undrift_cli import canary as bird
 from undrift_cli.diffs import change_line, title
 from undrift_cli.errors import Exit

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from undrift import revise
 from undrift.alerts.phrases import count
-from undrift.assess import assess
-from undrift.model import Mode, Refused
+from undrift.controller.compare import assess
+from undrift.model.resource import Mode, Refused
+from undrift.operations import baselines
 from undrift_cli import baseline_file
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Deployed, Writing
@@ -36,7 +36,7 @@ def import_(cli: Writing, file: Annotated[Path, typer.Argument(metavar="FILE", h
     loaded, runtime = baseline_file.load(file), cli.runtime
     try:
         with cli.term.progress("Reading"):
-            revisions = revise.import_baselines(runtime, loaded.baselines)
+            revisions = baselines.import_baselines(runtime, loaded.baselines)
     except Refused as refusal:
         raise Refused(loaded.locate(refusal)) from None
     warn_of_wildcards(cli, [arn for baseline in loaded.baselines for arn in baseline.policy.trust])

@@ -7,8 +7,8 @@ import typer
 
 from undrift.alerts.message import view
 from undrift.alerts.phrases import count, moment
-from undrift.incident import Incident
-from undrift.scopes import FORGOTTEN
+from undrift.model.incident import Incident
+from undrift.storage.scopes import FORGOTTEN
 from undrift_cli.diffs import incident_lines
 from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit

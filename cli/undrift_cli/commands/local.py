@@ -12,8 +12,8 @@ import typer
 from pydantic import ValidationError
 
 from undrift.alerts.message import Alert
-from undrift.aws import Json
-from undrift.model import Refused
+from undrift.aws.clients import Json
+from undrift.model.resource import Refused
 from undrift_cli.announcements import alert_lines
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Offline

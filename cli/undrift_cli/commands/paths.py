@@ -7,9 +7,9 @@ import typer
 from msgspec import to_builtins
 
 from undrift.alerts.phrases import count, sentence
-from undrift.network.evaluate import Verdict
-from undrift.network.paths import Row
-from undrift.network.survey import cluster_paths
+from undrift.impact.evaluate import Verdict
+from undrift.impact.paths import Row
+from undrift.impact.survey import cluster_paths
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Online
 from undrift_cli.terminal import Line, Span, columns

@@ -7,10 +7,10 @@ import typer
 from msgspec.structs import replace
 
 from undrift.alerts.phrases import count
-from undrift.aws import Json
-from undrift.kinds import kind_of
-from undrift.model import DENIED, Refused
-from undrift.operate import Ending, Job, Report, carry_out, plan_fix, plan_undo
+from undrift.aws.clients import Json
+from undrift.kinds.registry import kind_of
+from undrift.model.resource import DENIED, Refused
+from undrift.operations.fix import Ending, Job, Report, carry_out, plan_fix, plan_undo
 from undrift_cli.diffs import change_data, change_line, title
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from undrift.aws import Json
-from undrift.trail import Record
+from undrift.aws.clients import Json
+from undrift.kinds.events import Record
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Offline
 from undrift_cli.records import read_records

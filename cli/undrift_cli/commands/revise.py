@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from undrift import coverage, revise
-from undrift.assess import assess
+from undrift.controller.compare import assess
+from undrift.operations import baselines, scopes
 from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
@@ -24,7 +24,7 @@ def accept(cli: Writing, which: Which) -> Exit:
     deleted = [one.guard.resource for one in found if one.live is None]
     for resource in deleted:
         cli.term.note(cli.suggest(f"{resource} was deleted. If it is meant to be gone", "forget", resource))
-    revisions = revise.accept(cli.runtime, [one.guard for one in found if one.drift])
+    revisions = baselines.accept(cli.runtime, [one.guard for one in found if one.drift])
     written = store(cli, revisions, idle="there is no drift to accept", more={"deleted": deleted})
     return Exit.of(deleted or (revisions and not written))
 
@@ -32,17 +32,17 @@ def accept(cli: Writing, which: Which) -> Exit:
 def forget(cli: Writing, which: Which) -> Exit:
     """The resources themselves are not touched. What another guarded cluster shares is spared."""
     runtime, scope = cli.runtime, which.required().scope(cli)
-    release = coverage.Release(which.guards(cli), {}, []) if which.ids else coverage.release(runtime, scope)
+    release = scopes.Release(which.guards(cli), {}, []) if which.ids else scopes.release(runtime, scope)
     if scope and not any(release):
         raise unguarded(cli, scope_name(scope))
     for resource, cluster in release.spared.items():
         cli.term.note(f"Sparing {resource}: cluster {cluster} shares it.")
     store(
         cli,
-        revise.forget(release.guards.values()),
+        baselines.forget(release.guards.values()),
         idle="nothing is guarded but what is shared" if release.spared else "nothing is guarded",
         also=[f"Sweeps will stop adopting newcomers in {scope_name(name)}." for name in release.scopes],
-        around=changing_scopes(runtime, release.scopes, partial(coverage.drop, runtime, release.scopes)),
+        around=changing_scopes(runtime, release.scopes, partial(scopes.drop, runtime, release.scopes)),
         more={"spared": release.spared},
     )
     return Exit.FINE
@@ -56,7 +56,7 @@ def pause(
 ) -> Exit:
     """What changes meanwhile is listed when the pause ends, and stays until someone runs `fix` or `accept`."""
     seconds, guards = seconds_in(duration, "--for"), which.required().guards(cli)
-    store(cli, revise.pause(cli.runtime, guards.values(), seconds, reason, cli.operator), idle="nothing is guarded")
+    store(cli, baselines.pause(cli.runtime, guards.values(), seconds, reason, cli.operator), idle="nothing is guarded")
     return Exit.FINE
 
 
@@ -69,7 +69,7 @@ def resume(cli: Writing, which: Which) -> Exit:
     release = braked and which.everything
     store(
         cli,
-        revise.resume(cli.runtime, guards.values()),
+        baselines.resume(cli.runtime, guards.values()),
         also=["The brake is released, and what it held back is repaired."] if release else [],
         around=_releasing_brake(cli) if release else None,
         idle="nothing is paused",
@@ -81,4 +81,4 @@ def resume(cli: Writing, which: Which) -> Exit:
 @contextmanager
 def _releasing_brake(cli: Writing) -> Iterator[None]:
     yield
-    revise.release_brake(cli.runtime, cli.operator)
+    baselines.release_brake(cli.runtime, cli.operator)

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from undrift.alerts.callers import short_name
 from undrift.alerts.message import view, worst_first
 from undrift.alerts.phrases import count, moment, span
-from undrift.aws import Json
-from undrift.diff import diff
-from undrift.incident import Incident, Reason, State
-from undrift.kinds import kind_of
-from undrift.memory import Guard, Pause
-from undrift.model import edited
-from undrift.scopes import Scope, all_scopes
-from undrift.sweep import LastSweep, last_sweep
+from undrift.aws.clients import Json
+from undrift.controller.sweep import LastSweep, last_sweep
+from undrift.kinds.registry import kind_of
+from undrift.model.incident import Incident, Reason, State
+from undrift.model.resource import edited
+from undrift.model.status import Guard, Pause
+from undrift.policy.diff import diff
+from undrift.storage.scopes import Scope, all_scopes
 from undrift_cli.diffs import incident_lines
 from undrift_cli.errors import Exit
 from undrift_cli.health import sweep_health

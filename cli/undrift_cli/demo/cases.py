@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from undrift.aws import Json
-from undrift.incident import State
+from undrift.aws.clients import Json
+from undrift.model.incident import State
 from undrift_cli.demo.stage import Stage
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, chdir
 from tempfile import TemporaryDirectory
 
 from undrift.alerts.phrases import count
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_cli.demo.cases import CASES
 from undrift_cli.demo.stage import DELIVERY, Stage, Unexpected
 from undrift_cli.terminal import COMMAND, Terminal

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 
 from undrift.alerts.message import Alert, IncidentView
-from undrift.aws import Aws, Clock
+from undrift.aws.clients import Aws, Clock
 from undrift_cli.announcements import alert_lines
 from undrift_cli.invocation import Host
 from undrift_cli.main import run

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from undrift.model import Items, changed, within
+from undrift.model.resource import Items, changed, within
 from undrift_cli.terraform.files import ResourceChange
 from undrift_cli.terraform.resources import TYPES, Attributes, Reader, UnknownUntilApply
 

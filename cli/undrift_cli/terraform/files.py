@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct, ValidationError, convert
 
-from undrift.aws import Json
-from undrift.model import Refused
+from undrift.aws.clients import Json
+from undrift.model.resource import Refused
 
 MOST_BYTES = 256 * 1024 * 1024
 MOST_DEPTH = 200  # Of objects and arrays. A module takes two levels.

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from undrift.analysis import NETWORK_SECTIONS, on_the_network
-from undrift.assess import read_whole
-from undrift.aws import Aws
-from undrift.incident import Change
-from undrift.kinds.route_table import BLACKHOLE
-from undrift.memory import Guard
-from undrift.model import Refused, key_of, section_of, within
-from undrift.network.review import planned_cuts
+from undrift.aws.clients import Aws
+from undrift.controller.compare import read_whole
+from undrift.impact.changes import NETWORK_SECTIONS, on_the_network
+from undrift.impact.review import planned_cuts
+from undrift.kinds.ec2.route_table import BLACKHOLE
+from undrift.model.incident import Change
+from undrift.model.resource import Refused, key_of, section_of, within
+from undrift.model.status import Guard
 from undrift_cli.terraform.effects import DEFAULTS, Effects
 from undrift_cli.terraform.files import Difference, ResourceChange, load
 from undrift_cli.terraform.resources import TYPES, Attributes

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from undrift.kinds import find_kind
-from undrift.kinds.acl_order import LAST_NUMBER, Action
-from undrift.kinds.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
-from undrift.kinds.route_table import Route
-from undrift.kinds.rules import Reach, canonical_peer
-from undrift.model import DIRECTIONS, Items, key_of
-from undrift.traffic import Service, canonical_cidr
+from undrift.kinds.ec2.acl_order import LAST_NUMBER, Action
+from undrift.kinds.ec2.route_table import Route
+from undrift.kinds.ec2.rules import Reach, canonical_peer
+from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
+from undrift.kinds.registry import find_kind
+from undrift.model.packets import Service, canonical_cidr
+from undrift.model.resource import DIRECTIONS, Items, key_of
 
 DESTINATIONS = ("cidr_block", "ipv6_cidr_block", "prefix_list_id")
 TARGETS = (

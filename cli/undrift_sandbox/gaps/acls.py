@@ -4,7 +4,7 @@ from typing import Any
 
 from moto.ec2.models.network_acls import NetworkAclEntry
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.gaps.ec2 import INVALID, canonical_cidr, check_ports, protocol_number
 from undrift_sandbox.gaps.table import answers, checks, follows, require

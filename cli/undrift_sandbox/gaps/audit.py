@@ -4,7 +4,7 @@ import json
 import re
 from datetime import UTC, datetime
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import ACCOUNT, REGION, identity
 from undrift_sandbox.clock import moment

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import FIREWALL_MANAGER
 from undrift_sandbox.gaps.table import answers, checks, follows, require

@@ -7,7 +7,7 @@ from typing import Any
 
 from botocore import xform_name
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call, Refusal
 from undrift_sandbox.gaps.groups import admit_itself
 from undrift_sandbox.gaps.table import answers, checks, require

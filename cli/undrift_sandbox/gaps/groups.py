@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from moto.ec2.models.security_groups import SecurityGroupRule
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import ACCOUNT, REGION
 from undrift_sandbox.gaps.ec2 import INVALID, PROTOCOL_NUMBERS, canonical_cidr, check_ports, protocol_number

@@ -4,7 +4,7 @@ import hashlib
 import json
 from uuid import uuid4
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Alert, Call, Message
 from undrift_sandbox.gaps.table import answers, checks, follows, require
 

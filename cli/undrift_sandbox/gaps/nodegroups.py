@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.gaps.table import answers, checks, follows, require
 from undrift_sandbox.gaps.updates import INVALID, submit, target_of

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call, Refusal
 
 Gap = Callable[[Account, Call], Json | None]

@@ -6,7 +6,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 from moto.ec2.models.core import TaggedEC2Resource
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.gaps.table import answers, checks, require
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
-from undrift.aws import Json
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call, Update
 from undrift_sandbox.clock import moment
 from undrift_sandbox.gaps.table import EVERY, answers, checks, require

@@ -8,8 +8,8 @@ from functools import cache
 
 from botocore.exceptions import EndpointConnectionError
 
-from undrift.aws import Aws, Clock
-from undrift.runtime import Runtime
+from undrift.aws.clients import Aws, Clock
+from undrift.controller.runtime import Runtime
 from undrift.settings import Settings
 from undrift_sandbox import clients
 from undrift_sandbox.callers import CONSOLE

@@ -4,17 +4,17 @@ import json
 import time
 
 from tests.stack.deployed.emulator import eventually
-from undrift import revise
-from undrift.assess import assess
-from undrift.commit import commit
-from undrift.incident import State
+from undrift.controller.compare import assess
+from undrift.model.incident import State
+from undrift.operations import baselines
+from undrift.operations.commit import commit
 from undrift_sandbox import triggers
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"
 
 
 def adopt(stack, *resources):
-    commit(stack.runtime, revise.adopt(stack.runtime, resources), OPERATOR)
+    commit(stack.runtime, baselines.adopt(stack.runtime, resources), OPERATOR)
 
 
 def drifted(stack, *resources):

@@ -24,7 +24,7 @@ original = loader.source_to_code
 loader.source_to_code = lambda self, data, path, **more: compiled.append(path) or original(self, data, path, **more)
 for handler in handlers:
     runpy.run_path(handler)
-import undrift.alerts.topic, undrift.coverage
+import undrift.alerts.topic, undrift.operations.scopes
 print(json.dumps([path for path in compiled if path.startswith(layer)]))
 """
 

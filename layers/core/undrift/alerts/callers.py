@@ -7,8 +7,8 @@ import re
 from typing import NamedTuple
 
 from undrift.alerts.phrases import printable
-from undrift.incident import Caller, Incident
-from undrift.kinds.web_acl import ATTACHED
+from undrift.kinds.elb.web_acl import ATTACHED
+from undrift.model.incident import Caller, Incident
 
 TRUST = "or add its role to `trust` in the baseline"
 BALANCER_CONTROLLER = re.compile(r"elbv2\.k8s\.aws(?:/(v?\d{1,4}\.\d{1,4}\.\d{1,4}))?", re.ASCII)

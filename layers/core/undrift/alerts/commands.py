@@ -3,7 +3,7 @@
 import shlex
 from typing import NamedTuple, Self
 
-from undrift.incident import Incident, Reason, State
+from undrift.model.incident import Incident, Reason, State
 from undrift.settings import Settings
 
 DEFAULT_STACK = "undrift"

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from undrift.alerts import wording
 from undrift.alerts.commands import Place, next_commands
 from undrift.alerts.phrases import clip
-from undrift.incident import Change, Incident, Severity, State
-from undrift.kinds import console_link, find_kind
+from undrift.kinds.registry import console_link, find_kind
+from undrift.model.incident import Change, Incident, Severity, State
 
 Status = Literal["open", "resolved"]
 SEVERITIES = list(Severity)  # The mildest first.

@@ -5,8 +5,8 @@ from pydantic import BaseModel, Field, ValidationError
 from undrift.alerts import text
 from undrift.alerts.message import Alert, IncidentView
 from undrift.alerts.phrases import printable
-from undrift.aws import Json
-from undrift.incident import Severity, State
+from undrift.aws.clients import Json
+from undrift.model.incident import Severity, State
 
 # Slack takes 50 blocks, 3,000 characters in a text object, and 40,000 in all.
 MOST_CHARACTERS = 2900

@@ -8,9 +8,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 from undrift.alerts import text
 from undrift.alerts.commands import Place
 from undrift.alerts.message import Alert, IncidentView, compose
-from undrift.aws import Aws, Json, is_transient
-from undrift.incident import Incident
+from undrift.aws.clients import Aws, Json, is_transient
 from undrift.log import log
+from undrift.model.incident import Incident
 from undrift.settings import Settings
 
 # SNS takes 256 KiB. The rest is room for the summary, the subject and the attributes.

@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 
 from aws_lambda_powertools.utilities.parameters import SecretsProvider, SSMProvider
 
-from undrift.aws import Aws, Clock, Json
+from undrift.aws.clients import Aws, Clock, Json
 
 TIMEOUT = 5
 MOST_ATTEMPTS = 6

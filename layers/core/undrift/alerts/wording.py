@@ -7,13 +7,13 @@ the job of whoever shows it.
 from collections import Counter
 from collections.abc import Sequence
 
-from undrift import timers
 from undrift.alerts.callers import is_balancer_controller, opponent, short_name, who
 from undrift.alerts.phrases import clip, count, listed, moment, printable, sentence, span
-from undrift.incident import Change, Incident, Reason, State
-from undrift.kinds import find_kind
-from undrift.kinds.web_acl import ATTACHED
-from undrift.model import section_of
+from undrift.kinds.elb.web_acl import ATTACHED
+from undrift.kinds.registry import find_kind
+from undrift.model import timers
+from undrift.model.incident import Change, Incident, Reason, State
+from undrift.model.resource import section_of
 
 LONGEST_VALUE = 600
 

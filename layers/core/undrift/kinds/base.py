@@ -6,11 +6,12 @@ from typing import ClassVar, NamedTuple, Self
 
 from msgspec import Struct
 
-from undrift.aws import Aws
-from undrift.cause import Touch
-from undrift.incident import Change
-from undrift.kinds.fields import Request
-from undrift.model import Baseline, Items, Live, Plan, section_of
+from undrift.aws.clients import Aws
+from undrift.aws.fields import Request
+from undrift.model.event import Touch
+from undrift.model.incident import Change
+from undrift.model.plan import Plan
+from undrift.model.resource import Baseline, Items, Live, section_of
 
 # Asked for among the sections of a read: also fetch `Live.ids`, where they cost a call of their own.
 IDS = "#ids"

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from undrift.aws import Json, batches
-from undrift.cause import UNSHOWN, Touch
+from undrift.aws.clients import Json, batches
+from undrift.aws.fields import Fields, Request
 from undrift.kinds.base import Call, Item, Section, Shape
-from undrift.kinds.fields import Fields, Request
-from undrift.model import Items, Live, Plan, Refused, Step, within
+from undrift.model.event import UNSHOWN, Touch
+from undrift.model.plan import Plan, Step
+from undrift.model.resource import Items, Live, Refused, within
 
 MOST_TAGS = 50
 

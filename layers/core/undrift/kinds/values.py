@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from undrift.model import Refused
-from undrift.traffic import Service
+from undrift.model.packets import Service
+from undrift.model.resource import Refused
 
 ANY = ("all", "any", "-1")
 

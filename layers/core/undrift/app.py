@@ -1,0 +1,38 @@
+"""Where a session, the settings and the clock come from."""
+
+import os
+from functools import cache, partial
+from typing import Any
+
+from botocore.config import Config
+from botocore.session import get_session
+
+from undrift.aws.clients import Aws, Clock
+from undrift.controller.runtime import Runtime
+from undrift.settings import Settings
+
+# With botocore's 60-second timeouts, one silent connection would use up a function's time and its lease.
+CONFIG = Config(
+    retries={"mode": "standard", "total_max_attempts": 4},
+    connect_timeout=3,
+    read_timeout=20,
+    tcp_keepalive=True,
+    user_agent_extra="undrift",
+)
+THREADS = 10  # As many as a client keeps connections.
+
+
+def connect(session: Any, clock: Clock | None = None, endpoint_url: str | None = None) -> Aws:
+    """Takes a boto3 session."""
+    return Aws(partial(session.client, config=CONFIG, endpoint_url=endpoint_url), clock or Clock(), THREADS)
+
+
+@cache
+def default_aws() -> Aws:
+    # boto3 would hand out these same clients, after importing its S3 transfer manager and multiprocessing.
+    return Aws(partial(get_session().create_client, config=CONFIG), Clock())
+
+
+@cache
+def default_runtime() -> Runtime:
+    return Runtime(default_aws(), Settings.from_environment(os.environ))

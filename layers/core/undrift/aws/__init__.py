@@ -1,0 +1,1 @@
+"""Clients, and CloudTrail's records and history."""

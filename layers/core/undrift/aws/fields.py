@@ -1,0 +1,63 @@
+"""Reading the parameters of a CloudTrail record, whose shape differs from call to call."""
+
+from typing import Any, NamedTuple
+
+from undrift.model.event import UNSHOWN
+
+HIDDEN = ("HIDDEN_DUE_TO_SECURITY_REASONS", "***")
+
+
+class Fields:
+    """Older EC2 calls use camel case and wrap lists in `items`. Newer ones use Pascal case, wrap everything
+    in `<Action>Request`, collapse a list of one to its element and retype strings. This hides all that."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self._by_name: dict[str, Any] | None = None
+
+    def __bool__(self) -> bool:
+        return self.data not in (None, {}, [])
+
+    def __getitem__(self, name: str) -> "Fields":
+        if not isinstance(self.data, dict):
+            return Fields(None)
+        if self._by_name is None:
+            self._by_name = {key.lower(): value for key, value in reversed(self.data.items())}
+        return Fields(self._by_name.get(name.lower()))
+
+    def each(self) -> list["Fields"]:
+        inner = self["items"] or self["item"] or self
+        if not inner or inner.data in ({"items": []}, {"item": []}):
+            return []
+        return [Fields(element) for element in (inner.data if isinstance(inner.data, list) else [inner.data])]
+
+    def pairs(self) -> list[tuple[str, "Fields"]]:
+        """A mapping whose keys are the user's, and so keep their case."""
+        return [(key, Fields(value)) for key, value in self.data.items()] if isinstance(self.data, dict) else []
+
+    @property
+    def text(self) -> str:
+        """Empty unless it is a scalar."""
+        if isinstance(self.data, bool):
+            return str(self.data).lower()
+        return "" if self.data is None or isinstance(self.data, dict | list) else str(self.data)
+
+    @property
+    def value(self) -> str:
+        """As `text`, for a user's value that CloudTrail may have masked."""
+        return UNSHOWN if self.text in HIDDEN else self.text
+
+    @property
+    def number(self) -> str | None:
+        return self.text or None
+
+
+class Request(NamedTuple):
+    params: Fields
+    response: Fields
+    partition: str
+    region: str
+    account: str
+
+    def arn(self, service: str, path: str) -> str:
+        return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{path}"

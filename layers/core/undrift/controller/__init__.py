@@ -1,0 +1,1 @@
+"""The loop that keeps one resource at its baseline, and the sweep that finds what events missed."""

@@ -1,0 +1,95 @@
+"""Comparing guarded resources with their baselines, in bulk and without writing anything."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import zip_longest
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from undrift.aws.clients import Aws, batches
+from undrift.kinds.base import IDS, Kind
+from undrift.kinds.registry import by_kind, kind_of
+from undrift.model.incident import Caller
+from undrift.model.resource import Baseline, Drift, Live
+from undrift.model.status import Guard
+from undrift.policy.diff import diff
+from undrift.policy.transitions import unexplained_by_controllers
+
+Progress = Callable[[int], None]  # Told how many more resources are done.
+
+
+def no_progress(count: int) -> None:
+    pass
+
+
+class Assessment(NamedTuple):
+    guard: Guard
+    live: Live | None  # None if the resource is gone.
+    drift: list[Drift]
+
+
+def differences(baseline: Baseline, live: Live, sections: Collection[str]) -> list[Drift]:
+    """Including what controllers have added."""
+    if baseline.items == live.items:
+        return []
+    kind = kind_of(baseline.resource)
+    inactive = kind.inactive(baseline.items, live.items)
+    found = diff(baseline, live.items, sections, [section.name for section in kind.sections if section.listed_only])
+    return [replace(d, obstacle=kind.obstacle(d.ref, d.found, d.want)) for d in found if d.ref not in inactive]
+
+
+def trusts(baseline: Baseline, caller: Caller, ref: str = "") -> bool:
+    """A console session is never trusted, whatever its role."""
+    built_in = kind_of(baseline.resource).section(ref).trust if ref else ()
+    return not caller.console and any(_is(caller.arn, pattern) for pattern in (*baseline.policy.trust, *built_in))
+
+
+def _is(arn: str, pattern: str) -> bool:
+    # IAM names are unique in an account whatever their path or letter case, and people leave the path out.
+    head, _, path = arn.lower().partition("/")
+    return any(fnmatchcase(name, pattern.lower()) for name in (arn.lower(), f"{head}/{path.rpartition('/')[2]}"))
+
+
+def assess(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress) -> Iterator[Assessment]:
+    by_id = {guard.resource: guard for guard in guards}
+
+    def guarded_sections(kind: Kind, batch: list[str]) -> set[str]:
+        return {section for resource in batch for section in by_id[resource].baseline.sections}
+
+    for batch, lives in _read(aws, by_id, guarded_sections):
+        for guard in map(by_id.__getitem__, batch):
+            live = lives.get(guard.resource)
+            found = differences(guard.baseline, live, guard.baseline.sections) if live else []
+            yield Assessment(guard, live, unexplained_by_controllers(found, live, guard.memory) if live else [])
+        progress(len(batch))
+
+
+def read_whole(aws: Aws, resources: Iterable[str], progress: Progress = no_progress) -> dict[str, Live]:
+    """Every section of those that exist, with AWS's ids for their items."""
+    lives: dict[str, Live] = {}
+    for batch, found in _read(aws, resources, lambda kind, _: [*kind.section_names, IDS]):
+        lives |= found
+        progress(len(batch))
+    return lives
+
+
+def existing(aws: Aws, resources: Iterable[str], progress: Progress = no_progress) -> set[str]:
+    present: set[str] = set()
+    for batch, found in _read(aws, resources, lambda kind, _: ()):
+        present |= found.keys()
+        progress(len(batch))
+    return present
+
+
+def _read(
+    aws: Aws, resources: Iterable[str], sections: Callable[[Kind, list[str]], Collection[str]]
+) -> Iterator[tuple[list[str], dict[str, Live]]]:
+    """One batch of every kind at a time. AWS limits each operation's rate, which one caller in a row can use up."""
+
+    def read(batch: list[str]) -> tuple[list[str], dict[str, Live]]:
+        kind = kind_of(batch[0])
+        return batch, kind.read(aws, batch, sections(kind, batch))
+
+    for turn in zip_longest(*(batches(same, kind.batch) for kind, same in by_kind(resources).items())):
+        yield from aws.side_by_side(read, list(filter(None, turn)))

@@ -1,0 +1,19 @@
+"""One deployment's adapters, for the use cases to share."""
+
+from undrift.aws.clients import Aws
+from undrift.settings import Settings
+from undrift.storage.brake import Brake
+from undrift.storage.incidents import History
+from undrift.storage.queue import Queue
+from undrift.storage.resources import Store
+from undrift.storage.table import Table
+
+
+class Runtime:
+    def __init__(self, aws: Aws, settings: Settings) -> None:
+        self.aws, self.settings, self.clock = aws, settings, aws.clock
+        self.table = Table(aws, settings.table_name)
+        self.store = Store(self.table)
+        self.history = History(self.table, settings.retention_days)
+        self.brake = Brake(self.table)
+        self.queue = Queue(aws, settings.queue_url)

@@ -1,0 +1,87 @@
+"""Turning the function's three triggers into work for the loop."""
+
+from collections import Counter, defaultdict
+
+from undrift.aws.clients import Json, is_transient
+from undrift.controller.announce import flush
+from undrift.controller.reconciler import reconcile
+from undrift.controller.runtime import Runtime
+from undrift.controller.sweep import sweep
+from undrift.kinds.events import read_record
+from undrift.log import log
+from undrift.model import timers
+from undrift.model.event import Cause
+from undrift.storage.queue import Cover, Flush, Message, Recheck, Sweep
+
+MOST_QUICK_RETRIES = 4
+TIME_FOR_A_PASS = 30
+
+Counts = Counter[str]  # By metric name.
+
+
+def on_event(runtime: Runtime, event: Json, deadline: float) -> Counts:
+    """An EventBridge envelope: a CloudTrail call, or the schedule."""
+    settings = runtime.settings
+    if (event["account"], event["region"]) != (settings.account, settings.region):
+        log.warning("Refused an event from elsewhere", extra={"account": event["account"], "region": event["region"]})
+        return Counts()
+    if event["detail-type"] == "Scheduled Event":
+        return on_message(runtime, Sweep(), deadline)
+
+    record = read_record({"recipientAccountId": event["account"]} | event["detail"], settings.role_arn)
+    if record.account != settings.account or record.region not in ("", settings.region):
+        log.warning("Refused a call made elsewhere", extra={"account": record.account, "region": record.region})
+        return Counts()
+    if record.lost:
+        runtime.queue.send([Sweep(kinds=tuple(kind.name for kind in record.lost))])
+    causes: dict[str, list[Cause]] = defaultdict(list)
+    for cause in record.causes:
+        touch = cause.touch
+        named = (
+            [g.resource for g in runtime.store.known_as(touch.target, touch.among)] if touch.among else [touch.target]
+        )
+        for resource in named:
+            causes[resource].append(cause)
+
+    counts, errors = Counts(), []
+    for resource, its_causes in causes.items():
+        try:
+            counts += _reconcile(runtime, resource, deadline, its_causes)
+        except Exception as error:
+            errors.append(error)
+            # Lambda retries the event after a minute, in case the cause was not stored. This is sooner.
+            runtime.queue.send([Recheck(resource, failures=1)], timers.SOON)
+    if errors:
+        raise errors[0]
+    return counts
+
+
+def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
+    if runtime.clock.now() > deadline - TIME_FOR_A_PASS:  # The messages before it took the batch's time.
+        runtime.queue.send([message])
+        return Counts()
+    match message:
+        case Sweep():
+            swept = sweep(runtime, message, deadline)
+            return Counts(Sweeps=int(swept.finished), Failures=swept.failed)
+        case Flush():
+            flush(runtime)
+        case Cover(scope):
+            from undrift.operations.scopes import cover  # Not needed for a repair.
+
+            cover(runtime, scope)
+        case Recheck(resource, failures):
+            try:
+                return _reconcile(runtime, resource, deadline, [])
+            except Exception as error:
+                # SQS would deliver it again only after its visibility timeout, which is many minutes.
+                if failures >= MOST_QUICK_RETRIES or not is_transient(error):
+                    raise
+                log.warning("Could not recheck", exc_info=True, extra={"resource": resource})
+                runtime.queue.send([Recheck(resource, failures + 1)], timers.SOON * 2**failures)
+    return Counts()
+
+
+def _reconcile(runtime: Runtime, resource: str, deadline: float, causes: list[Cause]) -> Counts:
+    outcome = reconcile(runtime, resource, deadline, causes)
+    return Counts(Repairs=outcome.repairs, Failures=outcome.failures)

@@ -1,0 +1,1 @@
+"""Reading a cluster, and what a change does to it."""

@@ -1,0 +1,177 @@
+"""Whether one end can open a connection to another.
+
+A connection is a client address, a client port and a server address. The answer is open if every
+connection works, and blocked if none can. Anything between the two is unknown.
+"""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from undrift.impact.filters import Filters, Sieve, Unreadable, Used, Way
+from undrift.impact.network import GATEWAY_ENDPOINT, LOCAL, End, Nat, boxes, is_ipv6, spans_of
+from undrift.kinds.ec2.route_table import BLACKHOLE
+from undrift.model.packets import Service, Traffic, common, minus
+
+CLIENT_PORTS = (32768, 60999)  # Linux's default range.
+NAT_PORTS = (1024, 65535)
+
+
+class Verdict(StrEnum):
+    OPEN = "open"
+    BLOCKED = "blocked"
+    UNKNOWN = "unknown"
+
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    reason: str = ""
+    used: Used = frozenset()
+    unread: bool = False  # It is unknown because part of the network is, not because of what is in it.
+    servers: int = 0  # How many of the server's addresses may be reachable.
+
+
+class Flow(NamedTuple):
+    client: End
+    server: End
+    service: Service
+
+    def ports(self, span: tuple[int, int] = CLIENT_PORTS) -> tuple[int, int]:
+        return Service(self.service.protocol, *span).span
+
+
+CLIENT, SERVER = 0, 1
+# A sieve, with the end whose addresses it looks at. What it loses is those addresses by client ports.
+Check = tuple[int, Sieve]
+
+
+def evaluate(filters: Filters, flow: Flow) -> Answer:
+    client, server, _ = flow
+    try:
+        if not client.place:
+            return _conclude(flow, _arriving(filters, flow))
+        if server.place and server.place.subnet == client.place.subnet:  # ACLs and routes apply between subnets.
+            return _conclude(flow, [_group(filters, flow, CLIENT), _group(filters, flow, SERVER)])
+        answers = []
+        for way in filters.ways(client.place.subnet, server.addresses):
+            part = flow._replace(server=server._replace(addresses=way.addresses))
+            answers.append(_conclude(part, _leaving(filters, part, way)))
+    except Unreadable as gap:
+        return Answer(Verdict.UNKNOWN, str(gap), unread=True)
+    used = frozenset[tuple[str, str, str]]().union(*(answer.used for answer in answers))
+    worst = next((answer for answer in answers if answer.verdict is not Verdict.OPEN), answers[0])
+    if worst.verdict is Verdict.BLOCKED and any(answer.verdict is not Verdict.BLOCKED for answer in answers):
+        worst = Answer(Verdict.UNKNOWN, _partly(worst.reason))
+    return worst._replace(used=used, servers=sum(answer.servers for answer in answers))
+
+
+def _partly(reason: str) -> str:
+    return f"for some addresses or ports only, {reason}"
+
+
+def _conclude(flow: Flow, all_checks: Iterable[Check]) -> Answer:
+    checks = list(all_checks)
+    used = frozenset(item for _, sieve in checks for item in sieve.used)
+    left = [boxes(end.addresses, flow.ports()) for end in (flow.client, flow.server)]
+    losses = [(side, sieve) for side, sieve in checks if sieve.lost]
+    for side, sieve in losses:
+        left[side] = minus(left[side], sieve.lost)
+        if not any(a[2] <= b[3] and b[2] <= a[3] for a in left[CLIENT] for b in left[SERVER]):
+            return Answer(Verdict.BLOCKED, sieve.why, used)  # No client port works at both ends.
+    doubts = [sieve.doubt for _, sieve in checks if sieve.doubt] + [_partly(s.why) for _, s in losses]
+    everyone = boxes(flow.server.addresses)
+    unreachable = minus(everyone, boxes(spans_of(left[SERVER])))
+    servers = _count(everyone) - _count(unreachable)
+    return Answer(Verdict.UNKNOWN if doubts else Verdict.OPEN, next(iter(doubts), ""), used, servers=servers)
+
+
+def _count(traffic: Traffic) -> int:
+    return sum(box.last_address - box.first_address + 1 for box in traffic)
+
+
+def _request(sieve: Sieve) -> Sieve:
+    """A request that is dropped is dropped from every client port."""
+    return sieve._replace(lost=boxes(spans_of(sieve.lost)), why=f"{sieve.why} it") if sieve.lost else sieve
+
+
+def _reply(sieve: Sieve, ports: tuple[int, int] = CLIENT_PORTS) -> Sieve:
+    return sieve._replace(why=f"{sieve.why} the replies, to ports {ports[0]}-{ports[1]}") if sieve.lost else sieve
+
+
+def _group(filters: Filters, flow: Flow, side: int) -> Check:
+    """Groups are stateful: they see the request, and let its replies through."""
+    own, peer = (flow.client, flow.server) if side == CLIENT else (flow.server, flow.client)
+    assert own.place
+    sieve = filters.groups(own.place.groups, "egress" if side == CLIENT else "ingress", peer, flow.service.span)
+    return 1 - side, _request(sieve)
+
+
+def _out_of(filters: Filters, flow: Flow, subnet: str) -> Iterator[Check]:
+    yield SERVER, _request(filters.acl(subnet, "egress", flow.server.addresses, flow.service.span))
+    yield SERVER, _reply(filters.acl(subnet, "ingress", flow.server.addresses, flow.ports()))
+
+
+def _into(filters: Filters, flow: Flow, subnet: str) -> Iterator[Check]:
+    yield CLIENT, _request(filters.acl(subnet, "ingress", flow.client.addresses, flow.service.span))
+    yield CLIENT, _reply(filters.acl(subnet, "egress", flow.client.addresses, flow.ports()))
+    for way in filters.ways(subnet, flow.client.addresses):
+        yield CLIENT, _route(way, flow.client, arrives=way.target == LOCAL and bool(flow.client.place))
+
+
+def _arriving(filters: Filters, flow: Flow) -> Iterator[Check]:
+    assert flow.server.place
+    yield from _into(filters, flow, flow.server.place.subnet)
+    yield _group(filters, flow, SERVER)
+
+
+def _leaving(filters: Filters, flow: Flow, way: Way) -> Iterator[Check]:
+    client, server, _ = flow
+    assert client.place
+    yield _group(filters, flow, CLIENT)
+    yield from _out_of(filters, flow, client.place.subnet)
+    ipv6, nat = is_ipv6(way.addresses[0]), filters.network.nats.get(way.target)
+    if server.place:
+        yield SERVER, _route(way, server, arrives=way.target == LOCAL)
+        if way.target == LOCAL:  # An appliance may change the addresses that the far end sees.
+            yield from _arriving(filters, flow)
+    elif nat and not ipv6:
+        yield SERVER, _route(way, server, arrives=True)
+        yield from _through_nat(filters, flow, way.target, nat)
+    elif way.target.startswith("nat-") and not way.target.endswith(BLACKHOLE):
+        yield SERVER, Sieve([], doubt=f"{way.route} leads to {way.target}, which is not evaluated", used=way.used)
+    else:
+        gateway = way.target.startswith(("igw-", "eigw-")) and server.on_internet and (ipv6 or client.place.public)
+        yield SERVER, _route(way, server, arrives=gateway or way.target == GATEWAY_ENDPOINT)
+
+
+def _through_nat(filters: Filters, flow: Flow, name: str, nat: Nat) -> Iterator[Check]:
+    for way in filters.ways(nat.subnet, flow.server.addresses, nat.table):
+        gateway = way.target.startswith("igw-") and flow.server.on_internet and bool(nat.public_addresses)
+        if way.target.startswith("nat-") and way.target != name and not way.target.endswith(BLACKHOLE):
+            yield SERVER, Sieve([], doubt=f"{way.route} leads to a second NAT gateway", used=way.used)
+        else:
+            yield SERVER, _route(way, flow.server, arrives=gateway or way.target == GATEWAY_ENDPOINT)
+    if not nat.subnet:
+        return
+    yield from _into(filters, flow, nat.subnet)
+    yield SERVER, _request(filters.acl(nat.subnet, "egress", flow.server.addresses, flow.service.span))
+    # The gateway picks a port of its own, so an address is lost only if its replies are dropped on every one.
+    replies = _reply(filters.acl(nat.subnet, "ingress", flow.server.addresses, flow.ports(NAT_PORTS)), NAT_PORTS)
+    heard = boxes(spans_of(minus(boxes(flow.server.addresses, flow.ports(NAT_PORTS)), replies.lost)))
+    doubt = _partly(replies.why) if common(heard, replies.lost) else ""
+    yield SERVER, replies._replace(lost=minus(boxes(flow.server.addresses), heard), doubt=doubt)
+
+
+def _route(way: Way, end: End, arrives: bool) -> Sieve:
+    lost: Traffic = boxes(way.addresses)
+    if not way.target:
+        return Sieve(lost, f"{way.route} has no route to {end.name}", used=way.used)
+    if way.target.endswith(BLACKHOLE):
+        return Sieve(lost, f"{way.route} is a blackhole", used=way.used)
+    if arrives:
+        return Sieve([], used=way.used)
+    if way.target.startswith("igw-") and end.on_internet:
+        return Sieve(lost, f"{way.route} leads to {way.target}, which needs a public address", used=way.used)
+    if not end.place and way.target.startswith((LOCAL, GATEWAY_ENDPOINT, "igw-", "eigw-", "nat-")):
+        return Sieve(lost, f"{way.route} leads to {way.target}, which does not reach {end.name}", used=way.used)
+    return Sieve([], doubt=f"{way.route} leads through {way.target}, which is not evaluated", used=way.used)

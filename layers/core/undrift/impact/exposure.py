@@ -1,0 +1,105 @@
+"""The ports that a set of changes opens to the internet, in words."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from undrift.impact.cuts import listed, named
+from undrift.impact.filters import Filters, Unreadable
+from undrift.impact.network import Network, Place, boxes, internet, is_ipv6, spans_of
+from undrift.kinds.ec2.rules import Reach
+from undrift.model.incident import Change
+from undrift.model.packets import Box, Service, Traffic, common, minus
+from undrift.model.resource import Items, edited, key_of, section_of, within
+
+PORTS = [Service(protocol, 0, 65535).span for protocol in (6, 17)]
+# A port is open to the internet when a block of this many public addresses reaches it: a /8, or an IPv6 /16.
+WIDE = {False: 1 << 24, True: 1 << 112}
+PUBLIC = [box for ipv6 in WIDE for ports in PORTS for box in boxes(internet(ipv6), ports)]
+
+
+def _ports(traffic: Traffic) -> Traffic:
+    """Drops the addresses, and keeps only their family: 0 for IPv4, and 1 for IPv6."""
+    families = ((is_ipv6(box[:2]), box) for box in traffic)
+    return list({Box(ipv6, ipv6, *box[2:]) for ipv6, box in families if box[1] - box[0] + 1 >= WIDE[ipv6]})
+
+
+def _by_rules(keys: Iterable[str]) -> Traffic:
+    return _ports(common(PUBLIC, [Box.of(rule.peer, rule.service) for rule in map(Reach.parse, keys) if rule.is_cidr]))
+
+
+def _sentence(ports: Traffic, where: str, by: Iterable[str]) -> str:
+    merged: list[list[int]] = []
+    for low, high in sorted(box[2:] for box in ports):
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1][1] = max(merged[-1][1], high)
+        else:
+            merged.append([low, high])
+    services = [Service(low >> 16, low & 0xFFFF, high & 0xFFFF) for low, high in merged]
+    names = listed(f"{service.name.upper()} {service.ports}" for service in services)
+    if [service.span for service in services] == PORTS:
+        subject = "Every port was"
+    else:
+        subject = f"Port {names} was" if len(merged) == 1 and merged[0][0] == merged[0][1] else f"Ports {names} were"
+    return f"{subject} opened to the internet{where} by {listed(by, 3)}."
+
+
+def opened_by_rules(group: str, changes: Sequence[Change], items: Items) -> list[str]:
+    """`items` are the group's other rules, as far as they are known. What they had open already is no news."""
+    added = [c for c in changes if section_of(c.ref) == "ingress" and c.before is None and c.after is not None]
+    wide = {change: ports for change in added if (ports := _by_rules([key_of(change.ref)]))}
+    if not wide:
+        return []
+    already = _by_rules(within(edited(items, {change.ref: change.before for change in changes}), "ingress"))
+    new = {change: rest for change, ports in wide.items() if (rest := minus(ports, already))}
+    ports = [box for rest in new.values() for box in rest]
+    return [_sentence(ports, "", (named(group, change) for change in new))] if new else []
+
+
+def _reaching(filters: Filters, subnet: str) -> Traffic | None:
+    """What a subnet's ACL and routes let in from the internet, and answer. None if that is not known."""
+    traffic: Traffic = []
+    with suppress(Unreadable):
+        for ipv6 in {":" in cidr for cidr in filters.network.cidrs[subnet]}:
+            ways = filters.ways(subnet, filters.network.internet(ipv6).addresses)
+            peers = tuple(span for way in ways if _is_gateway(way.target) for span in way.addresses)
+            for ports in PORTS:
+                requests, replies = (
+                    filters.acl(subnet, direction, peers, ports) for direction in ("ingress", "egress")
+                )
+                # A client on the internet picks its own port, so any one that takes replies will do.
+                answered = boxes(spans_of(minus(boxes(peers, ports), replies.lost)), ports)
+                traffic += minus(answered, requests.lost)
+        return traffic
+    return None
+
+
+def _is_gateway(target: str) -> bool:
+    return target.startswith("igw-") and " " not in target  # Not a blackhole.
+
+
+def opened_subnets(before: Network, after: Network) -> dict[str, Traffic]:
+    """The ports that newly get as far as each subnet. Whether anything there takes them is up to its groups."""
+    old, new, opened = Filters(before), Filters(after), {}
+    for subnet in after.cidrs:
+        was, now = _reaching(old, subnet), _reaching(new, subnet)
+        if was is not None and now and (ports := minus(_ports(now), _ports(was))):
+            opened[subnet] = ports
+    return opened
+
+
+def opened_by_network(
+    network: Network,
+    opened: dict[str, Traffic],
+    interfaces: Iterable[tuple[Place, bool]],
+    resource: str,
+    changes: Sequence[Change],
+) -> list[str]:
+    """`interfaces` are those with a public address, each with whether it is IPv6."""
+    ports, subnets = [], set()
+    for place, ipv6 in interfaces:
+        rules = (key for group in place.groups for key in within(network.items.get(group, {}), "ingress"))
+        if both := [box for box in common(opened[place.subnet], _by_rules(rules)) if box.first_address == ipv6]:
+            ports += both
+            subnets.add(place.subnet)
+    by = (named(resource, change) for change in changes)
+    return [_sentence(ports, f" in {listed(sorted(subnets))}", by)] if ports else []

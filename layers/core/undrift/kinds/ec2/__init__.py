@@ -1,0 +1,1 @@
+"""VPCs, subnets, network ACLs, route tables and security groups."""

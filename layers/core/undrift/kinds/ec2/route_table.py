@@ -1,0 +1,229 @@
+"""Route tables: static routes and subnets. Local, propagated and gateway-endpoint routes are AWS's."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple, Self
+
+from msgspec.structs import replace
+
+from undrift.aws.clients import Aws, Json
+from undrift.aws.fields import Fields, Request
+from undrift.kinds.base import Call, Item, Section, Shape, Trouble, deletion
+from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
+from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
+from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
+from undrift.model.event import UNSHOWN, ById, Touch
+from undrift.model.packets import canonical_cidr, overlap
+from undrift.model.plan import Plan, Step
+from undrift.model.resource import Items, Live, Refused, key_of, section_of, within
+
+BLACKHOLE = " (blackhole)"
+DESTINATIONS = ("DestinationCidrBlock", "DestinationIpv6CidrBlock", "DestinationPrefixListId")
+
+
+def _live_interfaces(aws: Aws, ids: list[str]) -> Iterator[str]:
+    """One forwards only while it is attached, and any instance that it is attached to is running."""
+    found = aws.describe("DescribeNetworkInterfaces", "NetworkInterfaces", "network-interface-id", ids)
+    hosts = {
+        i["NetworkInterfaceId"]: i.get("Attachment", {}).get("InstanceId") for i in found if i["Status"] == "in-use"
+    }
+    reservations = aws.describe("DescribeInstances", "Reservations", "instance-id", filter(None, hosts.values()))
+    running = {i["InstanceId"] for r in reservations for i in r["Instances"] if i["State"]["Name"] == "running"}
+    return (interface for interface, host in hosts.items() if not host or host in running)
+
+
+def _live_gateways(aws: Aws, ids: list[str]) -> Iterator[str]:
+    found = aws.describe("DescribeNatGateways", "NatGateways", "nat-gateway-id", ids)
+    return (gateway["NatGatewayId"] for gateway in found if gateway["State"] == "available")
+
+
+def _live_peerings(aws: Aws, ids: list[str]) -> Iterator[str]:
+    found = aws.describe("DescribeVpcPeeringConnections", "VpcPeeringConnections", "vpc-peering-connection-id", ids)
+    return (peering["VpcPeeringConnectionId"] for peering in found if peering["Status"]["Code"] == "active")
+
+
+class Target(NamedTuple):
+    field: str
+    # For a target that still exists after it stops forwarding, so that AWS may accept a route to it.
+    forwarding: Callable[[Aws, list[str]], Iterator[str]] | None = None
+
+
+# An instance route reads back with its interface too, and is written by the interface alone.
+TARGETS = {
+    "eni-": Target("NetworkInterfaceId", _live_interfaces),
+    "nat-": Target("NatGatewayId", _live_gateways),
+    "pcx-": Target("VpcPeeringConnectionId", _live_peerings),
+    "tgw-": Target("TransitGatewayId"),
+    "igw-": Target("GatewayId"),
+    "vgw-": Target("GatewayId"),
+    "eigw-": Target("EgressOnlyInternetGatewayId"),
+    "vpce-": Target("VpcEndpointId"),  # Reads back as GatewayId.
+    "cagw-": Target("CarrierGatewayId"),
+    "lgw-": Target("LocalGatewayId"),
+    ":core-network/": Target("CoreNetworkArn"),
+    ":odb-network/": Target("OdbNetworkArn"),
+    "i-": Target("InstanceId"),
+}
+
+
+def _target(text: str) -> Target | None:
+    return next((t for mark, t in TARGETS.items() if (mark in text if ":" in mark else text.startswith(mark))), None)
+
+
+class Route(Item, frozen=True):
+    destination: str
+    target: str
+    blackhole: bool = False
+
+    @classmethod
+    def parse(cls, key: str, value: str, note: str = "") -> Self:
+        return cls(key, value.removesuffix(BLACKHOLE), value.endswith(BLACKHOLE))
+
+    def text(self) -> tuple[str, str]:
+        destination, target = self.destination.strip().lower(), self.target.strip().lower()
+        if not re.fullmatch(ec2_id("pl"), destination):
+            destination = canonical_cidr(destination)
+        if target == "local" or (destination.startswith("pl-") and target.startswith("vpce-")):
+            raise Refused("local and gateway-endpoint routes belong to AWS: leave them out")
+        if target.startswith("i-") and not self.blackhole:
+            raise Refused(f"name the network interface of {target}, which is how AWS reads the route back")
+        if not self.blackhole and not (_target(target) and re.fullmatch(r"[\w:/-]+", target)):
+            raise Refused(f"{self.target!r} is not the id of a route target")
+        return destination, target + BLACKHOLE * self.blackhole
+
+
+def route_of(route: Fields) -> tuple[str, str]:
+    """Destination and target, from a described route or from a request."""
+    destination = next(filter(None, (route[name].text for name in DESTINATIONS)), "")
+    target = next(filter(None, (route[target.field].text for target in TARGETS.values())), "")
+    return destination if destination.startswith("pl-") else canonical_cidr(destination), target
+
+
+def _route_written(request: Request) -> Iterator[Touch]:
+    table = request.params["routeTableId"].text
+    try:
+        destination, target = route_of(request.params)
+    except ValueError:
+        yield Touch(table, vague=True)
+    else:
+        yield Touch(table, {f"routes/{destination}": UNSHOWN if target.startswith("i-") else target or None})
+
+
+def _associated(request: Request) -> Iterator[Touch]:
+    subnet = request.params["subnetId"].text
+    yield Touch(request.params["routeTableId"].text, {f"subnets/{subnet}": ""} if subnet else {})
+
+
+def _disassociated(request: Request) -> Iterator[Touch]:
+    association = request.params["associationId"].text
+    yield Touch(association, by_id=(ById(association, None),), among="rtb-")
+
+
+def _length(destination: str) -> int:
+    return int(destination.partition("/")[2] or 0)
+
+
+def _step(table: str, verb: str, destination: str, target: str = "") -> Step:
+    field = DESTINATIONS[2 if destination.startswith("pl-") else ":" in destination]
+    params = {"RouteTableId": table, field: destination}
+    if known := _target(target):
+        params[known.field] = target
+    return Step("ec2", f"{verb}Route", params, (f"routes/{destination}",))
+
+
+class RouteTable(SubnetHolder):
+    name = "route table"
+    pattern = ec2_id("rtb")
+    link = "vpcconsole/home?region={region}#RouteTableDetails:RouteTableId={id}"
+    noun, id_filter = "RouteTable", "route-table-id"
+    has_main = True
+    sections = (Section("routes", Route, Shape.LIST), SUBNETS, TAGS)
+    calls = (
+        *(Call("ec2", f"{verb}Route", ("routes",), _route_written) for verb in ("Create", "Replace", "Delete")),
+        Call("ec2", "AssociateRouteTable", ("subnets",), _associated),
+        Call("ec2", "DisassociateRouteTable", ("subnets",), _disassociated, indexed=False),
+        *association_calls(noun, "rtb-"),
+        *EC2_TAG_CALLS,
+        deletion("ec2", "DeleteRouteTable", lambda r: r.params["routeTableId"].text),
+    )
+    reads = tuple(
+        f"ec2:Describe{noun}s"
+        for noun in ("RouteTable", "Subnet", "NatGateway", "VpcPeeringConnection", "NetworkInterface", "Instance")
+    )
+    writes = (
+        "ec2:CreateRoute",
+        "ec2:ReplaceRoute",
+        "ec2:DeleteRoute",
+        "ec2:AssociateRouteTable",
+        "ec2:ReplaceRouteTableAssociation",
+        *TAG_WRITES,
+    )
+    errors: ClassVar = {
+        "RouteAlreadyExists": Trouble.RACE,
+        "InvalidRoute.NotFound": Trouble.RACE,
+        "Resource.AlreadyAssociated": Trouble.RACE,
+        "InvalidAssociationID.NotFound": Trouble.RACE,
+    }
+
+    def parse(self, described: Json) -> Live:
+        ids = self.associations(described)
+        items = dict.fromkeys(ids, "")
+        for route in described["Routes"]:
+            if route.get("Origin", "CreateRoute") != "CreateRoute":
+                continue
+            destination, target = route_of(Fields(route))
+            gateway_endpoint = destination.startswith("pl-") and target.startswith("vpce-")
+            if target not in ("local", "VpcLattice") and not gateway_endpoint:
+                items[f"routes/{destination}"] = target + BLACKHOLE * (route.get("State") == "blackhole")
+        return self.live(described, items, ids=ids)
+
+    def obstacle(self, ref: str, found: str | None, want: str | None) -> str:
+        if section_of(ref) == "routes" and want and (want.endswith(BLACKHOLE) or found == want + BLACKHOLE):
+            return f"the route's target, {want.removesuffix(BLACKHOLE)}, is gone: traffic to it is dropped"
+        return super().obstacle(ref, found, want)
+
+    def prepare(self, aws: Aws, live: Live, target: Items) -> Live:
+        wanted = {to for key, to in within(target, "routes").items() if live.items.get(f"routes/{key}") != to}
+        gone = set()
+        for kind in set(map(_target, wanted)):
+            if kind and kind.forwarding:
+                asked = sorted(to for to in wanted if _target(to) == kind)
+                gone |= set(asked) - set(kind.forwarding(aws, asked))
+        return super().prepare(aws, replace(live, facts={"gone": gone}), target)
+
+    def plan(self, live: Live, target: Items) -> Plan:
+        """Narrow routes are written first and deleted last, so a packet takes its old way or its new one."""
+        have, want = within(live.items, "routes"), within(target, "routes")
+        writes = sorted((key for key in want if have.get(key) != want[key]), key=lambda key: (-_length(key), key))
+        unfixable = {
+            f"routes/{key}": f"the route's target, {want[key].removesuffix(BLACKHOLE)}, is gone or down"
+            for key in writes
+            if want[key] in live.facts.get("gone", ()) or want[key].endswith(BLACKHOLE)
+        }
+        steps = [
+            _step(live.resource, "Replace" if key in have else "Create", key, want[key])
+            for key in writes
+            if f"routes/{key}" not in unfixable
+        ]
+        removals = sorted(have.keys() - want.keys(), key=lambda key: (_length(key), key))
+        moves = self.plan_subnets(live, target)
+        steps += [_step(live.resource, "Delete", key) for key in removals] + moves.steps
+        return Plan([steps] if steps else [], unfixable | moves.unfixable) + super().plan(live, target)
+
+    def move(self, live: Live, ref: str, holder: str) -> Step | None:
+        # A subnet with no association of its own uses the main table.
+        if key_of(ref) in live.facts.get("unassociated", ()):
+            return Step("ec2", "AssociateRouteTable", {"RouteTableId": holder, "SubnetId": key_of(ref)}, (ref,))
+        if not holder:
+            return Step("ec2", "DisassociateRouteTable", {"AssociationId": live.ids[ref]}, (ref,))
+        return super().move(live, ref, holder)
+
+    def cuts(self, live: Items, target: Items, baseline: Items) -> bool:
+        """Whether a route goes that stands in for one of the baseline's, which does not come back."""
+        have, want, base = (within(items, "routes") for items in (live, target, baseline))
+        missing = [key for key in base if want.get(key) != base[key]]
+        pairs = ((key, other) for key in have.keys() - want.keys() for other in missing)
+        return any("pl-" in key + other or overlap(key, other) for key, other in pairs)
+
+
+KIND = RouteTable()

@@ -1,0 +1,118 @@
+"""What EKS clusters and nodegroups share: tags, named settings, and updates that take minutes."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import ClassVar, Self
+from urllib.parse import unquote
+
+from botocore.exceptions import ClientError
+
+from undrift.aws.clients import Aws, Json, error_code
+from undrift.aws.fields import Request
+from undrift.kinds.base import Call, Item, Kind, Trouble, Update
+from undrift.kinds.tags import TAGGING_API_CALLS, Tagging, added_map, check_count, removed, reserved, tagged
+from undrift.model.resource import Items, Live, Refused, within
+
+NOT_FOUND = "ResourceNotFoundException"
+
+TAGGING = Tagging(
+    "eks",
+    "TagResource",
+    lambda arn, tags: {"resourceArn": arn, "tags": tags},
+    "UntagResource",
+    lambda arn, keys: {"resourceArn": arn, "tagKeys": keys},
+)
+
+
+def _arn(request: Request) -> list[str]:
+    # The ARN is part of the URL, and may be logged percent-encoded.
+    return [unquote(request.params["resourceArn"].text)]
+
+
+TAG_CALLS = (
+    Call("eks", "TagResource", ("tags",), lambda r: tagged(_arn(r), added_map(r.params["tags"]))),
+    Call("eks", "UntagResource", ("tags",), lambda r: tagged(_arn(r), removed(r.params["tagKeys"]))),
+    *TAGGING_API_CALLS,
+)
+
+
+def eks_arn(path: str) -> str:
+    return rf"arn:aws[a-z-]*:eks:[a-z0-9-]+:\d{{12}}:{path}"
+
+
+class Setting(Item, frozen=True):
+    """A named value. A subclass gives each name the function that makes its value canonical."""
+
+    readers: ClassVar[Mapping[str, Callable[[str], str]]] = {}
+    immutable: ClassVar[Collection[str]] = ()
+
+    name: str
+    value: str | list[str]
+
+    @classmethod
+    def parse(cls, key: str, value: str, note: str = "") -> Self:
+        return cls(key, value.split() if key.endswith("_cidrs") else value)
+
+    def text(self) -> tuple[str, str]:
+        plain = self.name.replace("_", "").replace("-", "").lower()
+        if plain in (name.replace("_", "") for name in self.immutable):
+            raise Refused(f"{self.name} cannot be changed in place, and undrift never replaces a resource")
+        name = next((name for name in self.readers if name.replace("_", "") == plain), None)
+        if name is None:
+            raise Refused(f"unknown setting {self.name!r}; the settings are {', '.join(self.readers)}")
+        return name, self.readers[name](self.value if isinstance(self.value, str) else " ".join(self.value))
+
+
+def cluster_names(aws: Aws) -> Iterator[str]:
+    return aws.pages("eks", "ListClusters", "clusters")
+
+
+def described(aws: Aws, noun: str, **names: str) -> Json | None:
+    try:
+        found: Json = aws.call("eks", f"Describe{noun}", **names)[noun.lower()]
+    except ClientError as error:
+        if error_code(error) != NOT_FOUND:
+            raise
+        return None
+    return found
+
+
+class EksKind(Kind):
+    noun: str
+    batch = 100  # One call each.
+    indexed = False
+    errors: ClassVar = {
+        # One update at a time, even while the status is ACTIVE.
+        "ResourceInUseException": Trouble.LATER,
+        # Only the message tells an update that would change nothing from an invalid one.
+        "InvalidParameterException:already at the desired configuration": Trouble.RACE,
+        "InvalidParameterException:No changes needed": Trouble.RACE,
+    }
+
+    def names(self, arn: str) -> dict[str, str]:
+        """The parameters that name the resource in its Describe and Update calls."""
+        raise NotImplementedError
+
+    def parse(self, found: Json) -> Live:
+        raise NotImplementedError
+
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
+        lives = (self.parse(found) for arn in resources if (found := described(aws, self.noun, **self.names(arn))))
+        # A name can be reused. What answers to it is the same resource only if the ARN is.
+        return {live.resource: live for live in lives if live.resource in resources}
+
+    def validate(self, aws: Aws, live: Live, items: Items) -> None:
+        check_count(items)
+        for key, value in within(items, "tags").items():
+            if reserved(value) and live.items.get(f"tags/{key}") != value:
+                raise Refused("EKS reserves aws: at the start of a tag's value too", ref=f"tags/{key}")
+
+    def progress(self, aws: Aws, resource: str, update: str) -> Update:
+        names = self.names(resource)
+        names = {"name": names.pop("clusterName"), **names} if "clusterName" in names else names
+        found = described(aws, "Update", updateId=update, **names)
+        if found is None:
+            return Update(running=False, error=f"EKS does not know update {update}")
+        if found["status"] in ("Failed", "Cancelled"):
+            errors = "; ".join(error.get("errorMessage", "") for error in found.get("errors", ()))
+            return Update(running=False, error=f"update {update}: {errors or found['status']}")
+        return Update(running=found["status"] != "Successful")

@@ -1,0 +1,244 @@
+"""EKS clusters: endpoint access, hybrid networks, logging and the like, always changed in place."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from ipaddress import IPv4Network, ip_network
+from itertools import combinations
+from typing import ClassVar
+
+from undrift.aws.clients import Aws, Json
+from undrift.aws.fields import Fields, Request
+from undrift.kinds.base import Call, Item, Section, Shape, deletion
+from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, cluster_names, described, eks_arn
+from undrift.kinds.tags import TAGS, controller_tags, tag_items
+from undrift.kinds.values import one_of, switch
+from undrift.model.event import UNSHOWN, Touch
+from undrift.model.incident import Change
+from undrift.model.packets import canonical_cidr, overlap
+from undrift.model.plan import Plan, Step
+from undrift.model.resource import Items, Live, Refused, changed
+
+PUBLIC, PRIVATE = "settings/endpoint_public_access", "settings/endpoint_private_access"
+PUBLIC_CIDRS = "settings/public_access_cidrs"
+NODES, PODS = "settings/remote_node_cidrs", "settings/remote_pod_cidrs"
+PROTECTION, UPGRADES = "settings/deletion_protection", "settings/upgrade_policy"
+AUTHENTICATION = "settings/authentication_mode"
+
+REMOTE = {NODES: "remoteNodeNetworks", PODS: "remotePodNetworks"}
+LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
+HYBRID_RANGES = [IPv4Network(c) for c in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
+
+
+def _cidrs(text: str) -> str:
+    return " ".join(sorted({canonical_cidr(cidr) for cidr in text.replace(",", " ").split()}))
+
+
+class ClusterSetting(Setting, frozen=True):
+    readers: ClassVar = {
+        "endpoint_public_access": switch,
+        "endpoint_private_access": switch,
+        "public_access_cidrs": _cidrs,
+        "remote_node_cidrs": _cidrs,
+        "remote_pod_cidrs": _cidrs,
+        "deletion_protection": switch,
+        "upgrade_policy": one_of("STANDARD", "EXTENDED"),
+        "authentication_mode": one_of("CONFIG_MAP", "API_AND_CONFIG_MAP", "API"),
+    }
+    immutable: ClassVar = (
+        *("name", "role_arn", "vpc", "vpc_id", "ip_family", "service_ipv4_cidr", "outpost_config"),
+        *("node_role_arn", "bootstrap_self_managed_addons", "bootstrap_cluster_creator_admin_permissions"),
+    )
+
+
+class Log(Item, frozen=True):
+    type: str
+
+    def text(self) -> tuple[str, str]:
+        return one_of(*LOG_TYPES)(self.type), ""
+
+
+def _given(config: Fields) -> dict[str, str | None]:
+    """The items in a described cluster, or in an update request: both have the same fields."""
+    vpc, remote = config["resourcesVpcConfig"], config["remoteNetworkConfig"]
+    scalars = {
+        PUBLIC: vpc["endpointPublicAccess"],
+        PRIVATE: vpc["endpointPrivateAccess"],
+        PROTECTION: config["deletionProtection"],
+        UPGRADES: config["upgradePolicy"]["supportType"],
+        AUTHENTICATION: config["accessConfig"]["authenticationMode"],
+    }
+    items: dict[str, str | None] = {ref: field.text for ref, field in scalars.items() if field.text}
+    if vpc["publicAccessCidrs"]:
+        items[PUBLIC_CIDRS] = _cidrs(" ".join(cidr.text for cidr in vpc["publicAccessCidrs"].each()))
+    for ref, name in REMOTE.items():
+        # An omitted list stays as it is, and an empty one is cleared.
+        if remote[name].data is not None:
+            items[ref] = _cidrs(" ".join(c.text for network in remote[name].each() for c in network["cidrs"].each()))
+    for setup in config["logging"]["clusterLogging"].each():
+        on = setup["enabled"].text == "true"
+        items |= {f"logging/{log.text}": "" if on else None for log in setup["types"].each()}
+    return items
+
+
+def _cluster(request: Request) -> str:
+    name = request.params["name"].text
+    return request.arn("eks", f"cluster/{name}") if name else ""
+
+
+def _updated(request: Request) -> Iterator[Touch]:
+    update = request.response["update"]["id"].text
+    try:
+        wrote = _given(request.params)
+    except ValueError:
+        yield Touch(_cluster(request), vague=True, update=update)
+        return
+    if PUBLIC in wrote:  # Switching the endpoint may reset its CIDRs, and the two are repaired together.
+        wrote.setdefault(PUBLIC_CIDRS, UNSHOWN)
+    yield Touch(_cluster(request), wrote, update=update)
+
+
+def _endpoint(target: Items) -> Json:
+    # Never the described block: its subnets and groups would be a second update type.
+    config: Json = {
+        "endpointPublicAccess": target[PUBLIC] == "true",
+        "endpointPrivateAccess": target[PRIVATE] == "true",
+    }
+    if target[PUBLIC] == "true":
+        config["publicAccessCidrs"] = target[PUBLIC_CIDRS].split()
+    return {"resourcesVpcConfig": config}
+
+
+def _remote(target: Items) -> Json:
+    lists = {name: [{"cidrs": target[ref].split()}] if target[ref] else [] for ref, name in REMOTE.items()}
+    return {"remoteNetworkConfig": lists}
+
+
+def _logging(target: Items) -> Json:
+    setups = [
+        {"types": [t for t in LOG_TYPES if (f"logging/{t}" in target) == on], "enabled": on} for on in (True, False)
+    ]
+    return {"logging": {"clusterLogging": [setup for setup in setups if setup["types"]]}}
+
+
+# EKS takes one update type a call. The most urgent goes first, as each takes minutes.
+UPDATE_TYPES: dict[tuple[str, ...], Callable[[Items], Json]] = {
+    (PUBLIC, PRIVATE, PUBLIC_CIDRS): _endpoint,
+    (NODES, PODS): _remote,
+    tuple(f"logging/{log}" for log in LOG_TYPES): _logging,
+    (PROTECTION,): lambda target: {"deletionProtection": target[PROTECTION] == "true"},
+    (UPGRADES,): lambda target: {"upgradePolicy": {"supportType": target[UPGRADES]}},
+}
+
+
+def _check_hybrid(aws: Aws, live: Live, merged: Items) -> None:
+    cidrs = {ref: merged[ref].split() for ref in REMOTE}
+    if not any(cidrs.values()) or all(merged[ref] == live.items[ref] for ref in REMOTE):
+        return
+    if live.facts["ipv6"] or merged.get(AUTHENTICATION) == "CONFIG_MAP":
+        raise Refused("hybrid nodes need an IPv4 cluster with API authentication", ref=NODES)
+    if not cidrs[NODES]:
+        raise Refused("remote pod networks need a remote node network", ref=PODS)
+    taken = dict.fromkeys(filter(None, [live.facts["service_cidr"]]), "the cluster's service range")
+    for vpc in aws.describe("DescribeVpcs", "Vpcs", "vpc-id", filter(None, [live.vpc])):
+        blocks = (b for b in vpc["CidrBlockAssociationSet"] if b["CidrBlockState"]["State"].startswith("associat"))
+        taken |= {block["CidrBlock"]: "the VPC" for block in blocks}
+    for ref, listed in cidrs.items():
+        if len(listed) > 15:
+            raise Refused(f"{len(listed)} CIDRs, but EKS takes at most 15", ref=ref)
+        for cidr in listed:
+            network = ip_network(cidr)
+            if not isinstance(network, IPv4Network) or not any(map(network.subnet_of, HYBRID_RANGES)):
+                raise Refused(f"{cidr} is not a private IPv4 range (RFC 1918 or 100.64.0.0/10)", ref=ref)
+            if clash := next((other for other in taken if overlap(cidr, other)), None):
+                raise Refused(f"{cidr} overlaps {clash}, which is {taken[clash]}", ref=ref)
+    for one, other in combinations(cidrs[NODES] + cidrs[PODS], 2):
+        if overlap(one, other):
+            raise Refused(f"remote networks {one} and {other} overlap", ref=PODS if other in cidrs[PODS] else NODES)
+
+
+class Cluster(EksKind):
+    name = "EKS cluster"
+    pattern = eks_arn(r"cluster/[\w-]+")
+    link = "eks/home?region={region}#/clusters/{path[1]}"
+    noun = "Cluster"
+    sections = (
+        Section("settings", ClusterSetting, Shape.MAP, listed_only=True),
+        Section("logging", Log, Shape.LIST),
+        TAGS,
+    )
+    calls = (
+        Call("eks", "UpdateClusterConfig", ("settings", "logging"), _updated),
+        *TAG_CALLS,
+        deletion("eks", "DeleteCluster", _cluster),
+    )
+    reads = ("eks:DescribeCluster", "eks:DescribeUpdate")
+    writes = ("eks:UpdateClusterConfig", "eks:TagResource", "eks:UntagResource")
+
+    def names(self, arn: str) -> dict[str, str]:
+        return {"name": arn.partition("/")[2]}
+
+    def parse(self, found: Json) -> Live:
+        unset = {NODES: "", PODS: "", PUBLIC_CIDRS: "", PROTECTION: "false"}
+        given = {ref: value for ref, value in _given(Fields(found)).items() if value is not None}
+        tags = tag_items(found.get("tags"))
+        network = found.get("kubernetesNetworkConfig", {})
+        return Live(
+            found["arn"],
+            unset | given | tags,
+            found.get("resourcesVpcConfig", {}).get("vpcId", ""),
+            others=controller_tags(tags),
+            facts={"ipv6": network.get("ipFamily") == "ipv6", "service_cidr": network.get("serviceIpv4Cidr")},
+            busy=found["status"] in ("CREATING", "PENDING", "UPDATING"),
+            deleting=found["status"] == "DELETING",
+        )
+
+    def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
+        found = (described(aws, "Cluster", name=name) for name in cluster_names(aws))
+        return [live.resource for live in map(self.parse, filter(None, found)) if vpc in (None, live.vpc)]
+
+    def inactive(self, baseline: Items, live: Items) -> Collection[str]:
+        # EKS keeps listing the old CIDRs after public access is switched off.
+        return (PUBLIC_CIDRS,) if baseline.get(PUBLIC, live.get(PUBLIC)) == "false" else ()
+
+    def obstacle(self, ref: str, found: str | None, want: str | None) -> str:
+        return "EKS changes the authentication mode in one direction only" if ref == AUTHENTICATION else ""
+
+    def validate(self, aws: Aws, live: Live, items: Items) -> None:
+        super().validate(aws, live, items)
+        merged = live.items | items
+        if merged.get(PUBLIC) == merged.get(PRIVATE) == "false":
+            raise Refused("the public and the private endpoint cannot both be off", ref=PUBLIC)
+        if merged.get(PUBLIC) == "true" and not 1 <= len(merged[PUBLIC_CIDRS].split()) <= 40:
+            raise Refused("a public endpoint takes 1 to 40 CIDRs", ref=PUBLIC_CIDRS)
+        _check_hybrid(aws, live, merged)
+
+    def plan(self, live: Live, target: Items) -> Plan:
+        differing = set(changed(live.items, target))
+        unfixable = {ref: why for ref in differing if (why := self.obstacle(ref, None, None))}
+        if target.get(PUBLIC) == "false" and PUBLIC_CIDRS in differing and PUBLIC not in differing:
+            unfixable[PUBLIC_CIDRS] = "EKS takes no public CIDRs while public access is off"
+        reopens = PUBLIC in differing and target[PUBLIC] == live.baseline.get(PUBLIC) == "true"
+        if reopens and live.baseline.get(PUBLIC_CIDRS, target[PUBLIC_CIDRS]) != target[PUBLIC_CIDRS]:
+            unfixable[PUBLIC] = "the endpoint would reopen to other CIDRs than the baseline's"
+        steps = [
+            Step(
+                "eks",
+                "UpdateClusterConfig",
+                self.names(live.resource) | params(target),
+                refs,
+                starts_update=True,
+            )
+            for covered, params in UPDATE_TYPES.items()
+            if (refs := tuple(ref for ref in covered if ref in differing and ref not in unfixable))
+        ]
+        return TAGGING.plan(live, target) + Plan([steps] if steps else [], unfixable)
+
+    def exposure(self, change: Change) -> str:
+        if change.ref == PUBLIC and change.after == "true":
+            return "The cluster's API endpoint was made public."
+        opened = set((change.after or "").split()) - set((change.before or "").split())
+        if change.ref == PUBLIC_CIDRS and opened & {"0.0.0.0/0", "::/0"}:
+            return "The cluster's API endpoint was opened to the whole internet."
+        return ""
+
+
+KIND = Cluster()

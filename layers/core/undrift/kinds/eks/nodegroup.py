@@ -1,0 +1,190 @@
+"""EKS managed nodegroups: size bounds, labels and taints. The current size is the autoscaler's."""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, Self
+
+from undrift.aws.clients import Aws, Json
+from undrift.aws.fields import Fields, Request
+from undrift.kinds.base import Call, Item, Section, Shape, items_of
+from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, described, eks_arn
+from undrift.kinds.eks.cluster import Cluster
+from undrift.kinds.tags import TAGS, controller_tags, tag_items
+from undrift.model.event import Touch
+from undrift.model.packets import whole
+from undrift.model.plan import Plan, Step
+from undrift.model.resource import Items, Live, Refused, changed, key_of, section_of, within
+
+BOUNDS = {"settings/min_size": "minSize", "settings/max_size": "maxSize"}
+MIN, MAX = BOUNDS
+EFFECTS = {effect.replace("_", ""): effect for effect in ("NO_SCHEDULE", "NO_EXECUTE", "PREFER_NO_SCHEDULE")}
+
+
+class Bound(Setting, frozen=True):
+    readers: ClassVar = {
+        "min_size": lambda text: str(whole(text, "min_size", 0, 100_000)),
+        "max_size": lambda text: str(whole(text, "max_size", 1, 100_000)),
+    }
+    immutable: ClassVar = ("instance_types", "ami_type", "capacity_type", "disk_size", "node_role", "subnets")
+
+
+class Label(Item, frozen=True):
+    key: str
+    value: str
+
+    def text(self) -> tuple[str, str]:
+        if not (1 <= len(self.key) <= 63 and 1 <= len(self.value) <= 63):
+            raise Refused("EKS takes 1 to 63 characters for a label's key, and for its value")
+        return self.key, self.value
+
+
+class Taint(Item, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    @classmethod
+    def parse(cls, key: str, value: str, note: str = "") -> Self:
+        name, _, effect = key.rpartition(":")
+        return cls(name, effect, value)
+
+    def text(self) -> tuple[str, str]:
+        # Kubernetes writes NoSchedule, and EKS NO_SCHEDULE.
+        effect = EFFECTS.get(self.effect.strip().replace("_", "").upper())
+        if effect is None:
+            raise Refused(f"effect {self.effect!r} is not one of {', '.join(EFFECTS.values())}")
+        if not 1 <= len(self.key) <= 63 or len(self.value) > 63:
+            raise Refused("a taint's key has 1 to 63 characters, and its value at most 63")
+        return f"{self.key}:{effect}", self.value
+
+    def params(self) -> Json:
+        return {"key": self.key, "effect": self.effect} | ({"value": self.value} if self.value else {})
+
+
+def _taints(listed: Fields) -> Items:
+    return items_of("taints", (Taint(t["key"].text, t["effect"].text, t["value"].text) for t in listed.each()))
+
+
+def _bounds(scaling: Fields) -> Items:
+    return {ref: scaling[name].text for ref, name in BOUNDS.items() if scaling[name].text}
+
+
+def _name(request: Request) -> str:
+    # A nodegroup's ARN ends in an id that requests do not have.
+    cluster, name = (
+        request.params["clusterName"].text or request.params["name"].text,
+        request.params["nodegroupName"],
+    )
+    return f"{cluster}/{name.text}" if name else ""
+
+
+def _updated(request: Request) -> Iterator[Touch]:
+    labels, taints = request.params["labels"], request.params["taints"]
+    wrote: dict[str, str | None] = {f"labels/{key.text}": None for key in labels["removeLabels"].each()}
+    wrote |= {f"labels/{key}": value.value for key, value in labels["addOrUpdateLabels"].pairs()}
+    wrote |= _bounds(request.params["scalingConfig"])
+    vague = False
+    try:
+        wrote |= dict.fromkeys(_taints(taints["removeTaints"])) | _taints(taints["addOrUpdateTaints"])
+    except ValueError:
+        vague = True
+    update = request.response["update"]["id"].text
+    yield Touch(_name(request), wrote, vague=vague, update=update, among=request.arn("eks", "nodegroup/"))
+
+
+def _update(live: Live, target: Items, refs: list[str]) -> Json:
+    params: Json = {}
+    for ref in refs:
+        section, key, value = section_of(ref), key_of(ref), target.get(ref)
+        if section == "settings":
+            low, high = int(target[MIN]), int(target[MAX])
+            params["scalingConfig"] = {"minSize": low, "maxSize": high}
+            # EKS refuses bounds that exclude the current size. Within them, the size is not sent.
+            if (size := min(max(live.facts["size"], low), high)) != live.facts["size"]:
+                params["scalingConfig"]["desiredSize"] = size
+        elif section == "taints":
+            taint = Taint.parse(key, live.items[ref] if value is None else value).params()
+            verb = "removeTaints" if value is None else "addOrUpdateTaints"
+            params.setdefault("taints", {}).setdefault(verb, []).append(taint)
+        elif value is None:
+            params.setdefault("labels", {}).setdefault("removeLabels", []).append(key)
+        else:
+            params.setdefault("labels", {}).setdefault("addOrUpdateLabels", {})[key] = value
+    return params
+
+
+class Nodegroup(EksKind):
+    name = "nodegroup"
+    pattern = eks_arn(r"nodegroup/[\w-]+/[\w-]+/[\w-]+")
+    link = "eks/home?region={region}#/clusters/{path[1]}/nodegroups/{path[2]}"
+    noun = "Nodegroup"
+    sections = (
+        Section("settings", Bound, Shape.MAP, listed_only=True),
+        Section("labels", Label, Shape.MAP),
+        Section("taints", Taint, Shape.LIST),
+        TAGS,
+    )
+    calls = (
+        Call("eks", "UpdateNodegroupConfig", ("settings", "labels", "taints"), _updated),
+        *TAG_CALLS,
+        Call("eks", "DeleteNodegroup", (), lambda r: [Touch(_name(r), among=r.arn("eks", "nodegroup/"))]),
+    )
+    reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate")
+    writes = ("eks:UpdateNodegroupConfig", "eks:TagResource", "eks:UntagResource")
+
+    def names(self, arn: str) -> dict[str, str]:
+        _, cluster, name, _ = arn.split("/")
+        return {"clusterName": cluster, "nodegroupName": name}
+
+    def parse(self, found: Json) -> Live:
+        tags = tag_items(found.get("tags"))
+        labels = {f"labels/{key}": value for key, value in (found.get("labels") or {}).items()}
+        return Live(
+            found["nodegroupArn"],
+            _bounds(Fields(found["scalingConfig"])) | labels | _taints(Fields(found.get("taints"))) | tags,
+            names=(f"{found['clusterName']}/{found['nodegroupName']}",),
+            others=controller_tags(tags),
+            facts={"size": found["scalingConfig"]["desiredSize"]},
+            busy=found["status"] in ("CREATING", "UPDATING"),
+            deleting=found["status"] == "DELETING",
+        )
+
+    def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
+        for arn in Cluster().find(aws, vpc):
+            cluster = arn.partition("/")[2]
+            for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
+                if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):
+                    yield found["nodegroupArn"]
+
+    def validate(self, aws: Aws, live: Live, items: Items) -> None:
+        super().validate(aws, live, items)
+        merged = live.items | items
+        if int(merged[MIN]) > int(merged[MAX]):
+            raise Refused(f"min_size {merged[MIN]} is above max_size {merged[MAX]}", ref=MIN)
+        if len(within(items, "taints")) > 50:
+            raise Refused("a nodegroup holds at most 50 taints", ref="taints")
+
+    def plan(self, live: Live, target: Items) -> Plan:
+        refs = [ref for ref in changed(live.items, target) if section_of(ref) != "tags"]
+        unfixable = {}
+        if int(target[MIN]) > int(target[MAX]):
+            unfixable = {ref: "the minimum size would be above the maximum" for ref in refs if ref in BOUNDS}
+        # A key whose effect changes is added in one update and removed in the next, never named twice.
+        added = {ref.rpartition(":")[0] for ref in refs if section_of(ref) == "taints" and ref in target}
+        later = [ref for ref in refs if ref not in target and ref.rpartition(":")[0] in added]
+        now = [ref for ref in refs if ref not in later and ref not in unfixable]
+        names = self.names(live.resource)
+        steps = [
+            Step(
+                "eks",
+                "UpdateNodegroupConfig",
+                names | _update(live, target, part),
+                tuple(part),
+                starts_update=True,
+            )
+            for part in (now, later)
+            if part
+        ]
+        return TAGGING.plan(live, target) + Plan([steps] if steps else [], unfixable)
+
+
+KIND = Nodegroup()

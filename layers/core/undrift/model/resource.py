@@ -1,0 +1,122 @@
+"""A guarded resource: items, baselines and drift.
+
+An item is a line of text under a reference, `section/key`, such as `ingress/100` or `tags/team`.
+Each kind gives its items one canonical spelling, so comparing two states is comparing strings.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+Items = dict[str, str]
+# Items to set. None stands for an absent item, here and everywhere else.
+Edits = Mapping[str, str | None]
+
+DIRECTIONS = ("ingress", "egress")  # The sections of an ACL or a group that hold its rules.
+DENIED = ("AccessDenied", "UnauthorizedOperation", "AuthorizationError")  # How a denied call's error code starts.
+
+
+class Refused(ValueError):
+    """A request that undrift cannot honour. The message is for the user."""
+
+    def __init__(self, message: str, resource: str = "", ref: str = "") -> None:
+        super().__init__(message)
+        self.resource = resource
+        self.ref = ref
+
+
+def section_of(ref: str) -> str:
+    return ref.partition("/")[0]
+
+
+def key_of(ref: str) -> str:
+    return ref.partition("/")[2]
+
+
+def within(items: Items, section: str) -> dict[str, str]:
+    """One section's values, by key."""
+    prefix = f"{section}/"
+    return {ref[len(prefix) :]: value for ref, value in items.items() if ref.startswith(prefix)}
+
+
+def edited(items: Items, edits: Edits) -> Items:
+    return {ref: value for ref, value in {**items, **edits}.items() if value is not None}
+
+
+def changed(before: Items, after: Items) -> list[str]:
+    return sorted({ref for ref, _ in before.items() ^ after.items()})
+
+
+class Mode(StrEnum):
+    ALERT = "alert"
+    CONSOLE = "console"
+    ENFORCE = "enforce"
+
+
+class Policy(Struct, frozen=True, omit_defaults=True):
+    mode: Mode = Mode.CONSOLE
+    trust: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()  # Sections with `unlisted: keep`.
+    ignore: tuple[str, ...] = ()  # Shell patterns over references.
+
+    def ignores(self, ref: str) -> bool:
+        return any(fnmatchcase(ref, pattern) for pattern in self.ignore)
+
+
+class Baseline(Struct, frozen=True, omit_defaults=True):
+    """A resource's desired items and its policy."""
+
+    resource: str
+    sections: tuple[str, ...]
+    items: Items
+    policy: Policy = Policy()
+    revision: int = 0
+    pins: tuple[str, ...] = ()
+    notes: Items = {}  # What a write needs but a comparison ignores, such as a peer's account.
+    vpc: str = ""
+    names: tuple[str, ...] = ()  # What events call the resource in place of its id.
+    imported_at: float = 0
+    unapplied: dict[str, str | None] = {}  # The live values that this import asked to change.
+
+    def taking(self, edits: Edits, notes: Items) -> "Baseline":
+        """The next revision, with these live values. An item that goes loses its pin."""
+        items = edited(self.items, edits)
+        return replace(
+            self,
+            items=items,
+            revision=self.revision + 1,
+            pins=tuple(ref for ref in self.pins if ref in items),
+            notes={ref: note for ref, note in (self.notes | notes).items() if ref in items},
+        )
+
+
+class Live(Struct, frozen=True):
+    """One finished read of a resource."""
+
+    resource: str
+    items: Items
+    vpc: str = ""
+    names: tuple[str, ...] = ()
+    ids: Items = {}  # AWS's own id for an item: a rule id, an association id.
+    notes: Items = {}
+    others: frozenset[str] = frozenset()  # Items that look like a controller's.
+    facts: dict[str, Any] = {}  # Whatever else the kind's plan needs.
+    busy: bool = False  # An update is running, so the items may be about to change.
+    deleting: bool = False
+    full: bool = False  # An add has just hit a quota.
+    baseline: Items = {}  # For a plan whose target is only a part of the way back.
+
+
+class Drift(Struct, frozen=True):
+    """An item that is missing, extra or changed."""
+
+    ref: str
+    want: str | None
+    found: str | None
+    pinned: bool = False
+    obstacle: str = ""  # Why no write can repair it.
+    imported_at: float = 0  # If it has the value that an import at that time asked to change.

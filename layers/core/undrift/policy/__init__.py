@@ -1,0 +1,1 @@
+"""What to do about drift, and when. Pure: no call, no clock, no log."""

@@ -1,0 +1,58 @@
+"""The recheck queue: every timer is a delayed message that names what to look at."""
+
+from collections.abc import Iterable
+from math import ceil
+
+from msgspec import Struct, json
+
+from undrift.aws.clients import Aws, batches
+
+LONGEST_DELAY = 900  # SQS's limit. A longer wait takes several messages.
+
+
+class Recheck(Struct, frozen=True, tag="recheck", omit_defaults=True):
+    resource: str
+    failures: int = 0
+
+
+class Sweep(Struct, frozen=True, tag="sweep", omit_defaults=True):
+    """The rest of a sweep that ran out of time, or a sweep of some kinds."""
+
+    after: str = ""
+    kinds: tuple[str, ...] = ()
+    checked: int = 0
+    failed: int = 0
+
+
+class Flush(Struct, frozen=True, tag="flush"):
+    """Announce what is due in the outbox."""
+
+
+class Cover(Struct, frozen=True, tag="cover"):
+    """Look for newcomers in one adopted cluster or VPC."""
+
+    scope: str
+
+
+Message = Recheck | Sweep | Flush | Cover
+
+
+def decode(body: str) -> Message:
+    message: Message = json.decode(body, type=Message)
+    return message
+
+
+class Queue:
+    def __init__(self, aws: Aws, url: str) -> None:
+        self.aws, self.url = aws, url
+
+    def send(self, messages: Iterable[Message], delay: float = 0) -> None:
+        seconds = min(max(ceil(delay), 0), LONGEST_DELAY)
+        for batch in batches(messages, 10):
+            entries = [
+                {"Id": str(n), "MessageBody": json.encode(message).decode(), "DelaySeconds": seconds}
+                for n, message in enumerate(batch)
+            ]
+            # A batch can partly fail inside a success.
+            if failed := self.aws.call("sqs", "SendMessageBatch", QueueUrl=self.url, Entries=entries).get("Failed"):
+                raise OSError(f"SQS refused {len(failed)} messages: {failed[0]['Code']}")

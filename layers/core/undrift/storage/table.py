@@ -1,0 +1,148 @@
+"""The DynamoDB table: its keys, its stored format and its calls. docs/architecture.md has the layout."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from botocore.exceptions import ClientError
+from msgspec import json
+
+from undrift.aws.clients import Aws, Json, error_code
+from undrift.model.resource import Refused
+
+T = TypeVar("T")
+
+FORMAT = 1
+
+
+class NewerFormat(Refused):
+    pass
+
+
+class ConditionFailed(Exception):
+    """`item` is what the table held, if the write asked for it and there was one."""
+
+    def __init__(self, item: Json | None = None) -> None:
+        self.item = item
+
+
+def pack(value: object) -> Json:
+    # Compressed, a group with a thousand rules fits one item, and a write costs by the kilobyte.
+    return {"B": zlib.compress(json.encode(value), 1)}
+
+
+def unpack(attribute: Json, shape: type[T]) -> T:
+    return json.decode(zlib.decompress(attribute["B"]), type=shape)
+
+
+def text(value: str) -> Json:
+    return {"S": value}
+
+
+def number(value: float) -> Json:
+    return {"N": repr(value)}
+
+
+def number_in(item: Json, name: str) -> float:
+    return float(item[name]["N"]) if name in item else 0
+
+
+def key(partition: str, name: str) -> Json:
+    return {"pk": text(partition), "sk": text(name)}
+
+
+def row(partition: str, name: str, body: object, **more: Json) -> Json:
+    return key(partition, name) | {"format_version": number(FORMAT), "body": pack(body)} | more
+
+
+def checked(item: Json) -> Json:
+    if (found := number_in(item, "format_version")) > FORMAT:
+        name = item["sk"]["S"]
+        raise NewerFormat(f"{name} is stored in format {found:g}, and this undrift reads up to {FORMAT}: upgrade it")
+    return item
+
+
+def expressions(update: str = "", condition: str = "", **values: Json) -> Json:
+    """The expression parameters of a write. Each value is named `:name` in them."""
+    params = {
+        "UpdateExpression": update,
+        "ConditionExpression": condition,
+        "ExpressionAttributeValues": {f":{name}": value for name, value in values.items()},
+    }
+    return {name: value for name, value in params.items() if value}
+
+
+class Table:
+    def __init__(self, aws: Aws, name: str) -> None:
+        self.aws, self.name = aws, name
+
+    def write(self, operation: str, **params: Any) -> Json:
+        """One PutItem, UpdateItem or DeleteItem. Returns the attributes that it asked for."""
+        if "ConditionExpression" in params:
+            params["ReturnValuesOnConditionCheckFailure"] = "ALL_OLD"
+        for wait in (0.05, 0.2, 0.5, None):
+            try:
+                item: Json = self.aws.call("dynamodb", operation, TableName=self.name, **params).get("Attributes", {})
+                break
+            except ClientError as error:
+                if error_code(error) == "ConditionalCheckFailedException":
+                    old = error.response.get("Item")
+                    raise ConditionFailed(old and checked(old)) from None
+                # A write fails while a transaction holds its item, and botocore does not retry that.
+                if error_code(error) != "TransactionConflictException" or wait is None:
+                    raise
+                self.aws.clock.sleep(wait)
+        return item
+
+    def transact(self, actions: list[Json]) -> None:
+        """At most 100 actions and 4 MB. Raises ConditionFailed with the key of the first action that failed."""
+        named = [{verb: {"TableName": self.name, **body} for verb, body in action.items()} for action in actions]
+        for wait in (0.05, 0.2, 0.5, 1, None):
+            try:
+                self.aws.call("dynamodb", "TransactWriteItems", TransactItems=named)
+                return
+            except ClientError as error:
+                codes = [reason.get("Code") for reason in error.response.get("CancellationReasons", ())]
+                if "ConditionalCheckFailed" in codes:
+                    (body,) = actions[codes.index("ConditionalCheckFailed")].values()
+                    raise ConditionFailed(body.get("Key") or body["Item"]) from None
+                if wait is None or not {"TransactionConflict", "ThrottlingError"} & set(codes):
+                    raise
+                self.aws.clock.sleep(wait)
+
+    def get(self, partition: str, name: str) -> Json | None:
+        reply = self.aws.call("dynamodb", "GetItem", TableName=self.name, Key=key(partition, name), ConsistentRead=True)
+        return checked(reply["Item"]) if "Item" in reply else None
+
+    def query(
+        self, partition: str, names: str = "", where: str = "", *, reverse: bool = False, **values: Json
+    ) -> Iterator[Json]:
+        """A partition's items, unchecked. `names` is a condition on `sk`, and `where` a filter."""
+        params = expressions("", "", pk=text(partition), **values) | ({"FilterExpression": where} if where else {})
+        return self.aws.pages(
+            "dynamodb",
+            "Query",
+            "Items",
+            TableName=self.name,
+            KeyConditionExpression=f"pk = :pk AND {names}" if names else "pk = :pk",
+            ConsistentRead=True,
+            ScanIndexForward=not reverse,
+            **params,
+        )
+
+    def load(self, partition: str, name: str, shape: type[T]) -> T | None:
+        item = self.get(partition, name)
+        return unpack(item["body"], shape) if item else None
+
+    def bodies(self, partition: str, shape: type[T]) -> dict[str, T]:
+        return {item["sk"]["S"]: unpack(checked(item)["body"], shape) for item in self.query(partition)}
+
+    def save(self, partition: str, name: str, body: object, **more: Json) -> None:
+        self.put(row(partition, name, body, **more))
+
+    def put(self, item: Json) -> None:
+        known = expressions("", "attribute_not_exists(pk) OR format_version <= :format", format=number(FORMAT))
+        self.write("PutItem", Item=item, **known)
+
+    def delete(self, partition: str, name: str) -> None:
+        self.write("DeleteItem", Key=key(partition, name))
