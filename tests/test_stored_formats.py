@@ -10,10 +10,11 @@ import pytest
 from tests.engine.scene import SSH, TERRAFORM, Scene
 from undrift.controller.announce import Waiting
 from undrift.controller.sweep import LastSweep
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.model.incident import Incident
 from undrift.model.resource import Baseline
-from undrift.model.status import Memory, Pause
+from undrift.model.status import Pause, ResourceStatus
+from undrift.operations import baselines
 from undrift.storage.scopes import Scope
 from undrift.storage.table import pack, unpack
 from undrift_cli.baseline_file import load
@@ -22,7 +23,7 @@ from undrift_sandbox import FakeClock, Sandbox
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED_AT = 1_798_762_100
 BODIES = {"incident": Incident, "outbox": Waiting, "scope": Scope, "forgotten": int, "state": LastSweep}
-ATTRIBUTES = {"baseline": Baseline, "recollection": Memory, "break_glass": Pause, "inbox": Cause}
+ATTRIBUTES = {"baseline": Baseline, "recollection": ResourceStatus, "break_glass": Pause, "inbox": Event}
 
 
 def rows():
@@ -73,7 +74,7 @@ def test_the_engine_carries_on_from_a_stored_table(scene):
 
 
 def test_a_stored_baseline_file_still_says_what_the_table_does(scene):
-    baselines = load(FIXTURES / "baselines-1.yaml").baselines
+    stored = load(FIXTURES / "baselines-1.yaml").baselines
 
-    assert ({baseline.policy.trust for baseline in baselines}, len(baselines)) == ({(TERRAFORM,)}, 8)
-    assert baselines.import_baselines(scene.runtime, baselines) == []
+    assert ({baseline.policy.trust for baseline in stored}, len(stored)) == ({(TERRAFORM,)}, 8)
+    assert baselines.import_baselines(scene.runtime, stored) == []

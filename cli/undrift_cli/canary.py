@@ -12,7 +12,7 @@ from undrift.aws.clients import is_transient
 from undrift.controller.compare import read_whole
 from undrift.controller.repair import plan_edits
 from undrift.controller.runtime import Runtime
-from undrift.kinds.tags import MOST_TAGS
+from undrift.kinds.tags import MAX_TAGS
 from undrift.model import timers
 from undrift.model.plan import Plan
 from undrift.model.resource import Refused, within
@@ -46,7 +46,7 @@ def plan_canary(runtime: Runtime) -> Canary:
         if not _suits(guard, ref, now):
             continue
         live = read_whole(runtime.aws, [guard.resource]).get(guard.resource)
-        if live and not (live.busy or live.deleting) and len(within(live.items, "tags")) < MOST_TAGS:
+        if live and not (live.busy or live.deleting) and len(within(live.items, "tags")) < MAX_TAGS:
             tagged = replace(live, items=live.items | {ref: VALUE})
             _, adding = plan_edits(runtime.aws, guard.baseline, live, {ref: VALUE})
             _, removing = plan_edits(runtime.aws, guard.baseline, tagged, {ref: None})

@@ -11,7 +11,7 @@ from undrift.aws.clients import Json
 from undrift.kinds.events import Record, read_record
 from undrift.model.resource import Refused
 
-MOST_BYTES = 64 * 2**20  # After decompression. CloudTrail keeps a log file under 50 MB.
+MAX_BYTES = 64 * 2**20  # After decompression. CloudTrail keeps a log file under 50 MB.
 GZIP = b"\x1f\x8b"
 BLANK = re.compile(r"\s*")
 
@@ -41,9 +41,9 @@ def read_records(path: Path) -> list[Record]:
 def _text(path: Path) -> str:
     with path.open("rb") as file:
         # Browsers unpack a log file and keep its name, so the content decides. A bomb is never read to its end.
-        data = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file).read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise Refused(f"it holds more than the limit of {MOST_BYTES // 2**20} MiB")
+        data = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file).read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise Refused(f"it holds more than the limit of {MAX_BYTES // 2**20} MiB")
     return data.decode(json.detect_encoding(data))
 
 

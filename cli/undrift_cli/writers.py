@@ -12,7 +12,7 @@ from undrift.controller.compare import trusts
 from undrift.controller.runtime import Runtime
 from undrift.kinds.events import read_record
 from undrift.kinds.registry import kind_of
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.model.incident import Caller
 from undrift.model.status import Guard
 from undrift.storage.resources import other_names
@@ -47,7 +47,7 @@ def recent_writers(runtime: Runtime, guards: Sequence[Guard]) -> list[Writer]:
         page = runtime.aws.call("cloudtrail", "LookupEvents", LookupAttributes=attributes, StartTime=since)
         for event in page.get("Events", ()):
             for cause in read_record(json.decode(event["CloudTrailEvent"]), runtime.settings.role_arn).causes:
-                if any(_is_candidate(cause, guard) for guard in known.get(cause.touch.target, ())):
+                if any(_is_candidate(cause, guard) for guard in known.get(cause.effect.target, ())):
                     callers[event["EventId"]] = cause.caller
         if (key, value) == EVERY_WRITE and not page.get("NextToken"):
             break
@@ -65,9 +65,9 @@ def _queries(guards: Sequence[Guard]) -> Iterator[tuple[str, str]]:
     yield from sorted({("EventName", call.name) for kind in unindexed for call in kind.calls if call.sections})
 
 
-def _is_candidate(cause: Cause, guard: Guard) -> bool:
-    caller, wrote = cause.caller, cause.touch.wrote
-    if not guard.resource.startswith(cause.touch.among or cause.touch.target):
+def _is_candidate(cause: Event, guard: Guard) -> bool:
+    caller, wrote = cause.caller, cause.effect.wrote
+    if not guard.resource.startswith(cause.effect.among or cause.effect.target):
         return False  # Tagging a subnet is no write to the ACL that has it.
     program = caller.arn.startswith("arn:") and not caller.console and ":role/aws-service-role/" not in caller.arn
     controller = is_balancer_controller(caller) or (bool(wrote) and wrote.keys() <= guard.memory.others)

@@ -231,7 +231,7 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path):
     with pytest.raises(Refused, match=r"b\.yaml: No such file"):
         load(path)
     with path.open("wb") as file:
-        file.truncate(tree.MOST_BYTES + 1)
+        file.truncate(tree.MAX_BYTES + 1)
     with pytest.raises(Refused, match="larger than 50 MB"):
         load(path)
 

@@ -66,7 +66,7 @@ FAULTS = {
     "damaged gzip": gzip.compress(LOG.encode())[:-20],
     "nested too deeply": "[" * 100_000,
     "not UTF-8": b'{"a": "\xe9"}',
-    "limit of 64 MiB": gzip.compress(b" " * 2**20) * (100 * records.MOST_BYTES // 2**20),
+    "limit of 64 MiB": gzip.compress(b" " * 2**20) * (100 * records.MAX_BYTES // 2**20),
 }
 
 

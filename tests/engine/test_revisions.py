@@ -115,7 +115,7 @@ def test_only_iam_arns_can_be_trusted(scene, arn):
 def test_a_baseline_above_the_limit_is_refused(scene):
     group = scene.adopt(scene.estate.alb_group)
     with pytest.raises(Refused, match="limit"):
-        scene.rewrite(group, {f"ingress/tcp:{port} 10.0.0.0/8": "" for port in range(baselines.MOST_ITEMS)})
+        scene.rewrite(group, {f"ingress/tcp:{port} 10.0.0.0/8": "" for port in range(baselines.MAX_ITEMS)})
 
 
 def test_a_stored_revision_is_not_reported_as_failed_and_is_announced_by_the_next_sweep(scene):

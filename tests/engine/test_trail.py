@@ -21,7 +21,7 @@ def read(name, params, service="ec2", response=None, **more):
 
 def touch(*args, **more):
     (cause,) = read(*args, **more).causes
-    return cause.touch
+    return cause.effect
 
 
 def test_a_wrapped_request_with_one_rule_is_read():
@@ -108,4 +108,4 @@ CALLS = sorted({(call.name, call.service) for kind in all_kinds() for call in ki
 @given(NONSENSE, NONSENSE)
 def test_no_shape_of_parameters_crashes_a_reader(params, response):
     for name, service in CALLS:
-        assert all(cause.touch.target for cause in read(name, params, service, response).causes)
+        assert all(cause.effect.target for cause in read(name, params, service, response).causes)

@@ -54,7 +54,7 @@ def test_an_unknown_cluster_is_refused(box, name):
 
 
 def test_too_many_kinds_of_node_are_unknown(box, monkeypatch):
-    monkeypatch.setattr("undrift.impact.paths.MOST_PLACES", 2)
+    monkeypatch.setattr("undrift.impact.paths.MAX_PLACES", 2)
 
     assert {(row.verdict, row.reason[:22]) for row in cluster_paths(box.aws(), "demo")} == {
         ("unknown", "nodes have more than 2")

@@ -86,6 +86,6 @@ def test_a_refusal_says_why_and_quotes_nothing(ids_in, data, says):
 def test_a_missing_or_oversized_file_is_refused(ids_in, tmp_path, monkeypatch):
     with pytest.raises(Refused, match="No such file"):
         resource_ids(tmp_path / "absent")
-    monkeypatch.setattr(files, "MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(files, "MAX_BYTES", 1 << 20)
     with pytest.raises(Refused, match="limit of 1 MiB"):
         ids_in(b" " * (1 << 20) + b"{}")

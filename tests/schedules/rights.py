@@ -10,7 +10,7 @@ from tests.schedules.ec2 import section
 from tests.schedules.facts import CONSOLE, FOREIGN, OPERATOR, TRUSTED, UNDRIFT
 from undrift.model import timers
 
-LONGEST_STALL = 21
+MAX_STALL = 21
 
 
 class Violation(AssertionError):
@@ -82,7 +82,7 @@ class Rights:
         """Whether the drift that was reported then has gone away, or an operator has dealt with it."""
         facts = self.facts
         # The read behind the report may have been stale, and its worker may then have stalled.
-        gone = facts.held(resource, ref, baseline.items.get(ref), at - timers.SETTLE - LONGEST_STALL)
+        gone = facts.held(resource, ref, baseline.items.get(ref), at - timers.SETTLE - MAX_STALL)
         return gone or max(facts.decreed[resource, ref], self.released[resource, ref]) > at
 
     def _restores_anyones(self, baseline, ref):
@@ -154,6 +154,6 @@ class Rights:
         if len(repairs) >= timers.FIGHT_REPAIRS:
             require(ref in baseline.pins, f"held: {ref} is repaired a fourth time in a fight")
             require(
-                facts.clock.now() - repairs[-1] > timers.FIGHT_PACE - LONGEST_STALL,
+                facts.clock.now() - repairs[-1] > timers.FIGHT_PACE - MAX_STALL,
                 f"held: the pinned {ref} is not paced",
             )

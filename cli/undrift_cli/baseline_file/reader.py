@@ -16,8 +16,8 @@ from undrift_cli.baseline_file.forms import VERSION, FileForm, Form, PolicyForm,
 from undrift_cli.baseline_file.tree import Fault, Map, Seq
 
 F = TypeVar("F", bound=Form)
-LONGEST_PATTERN = 300
-LONGEST_CAUSE = 500
+MAX_PATTERN = 300
+MAX_CAUSE = 500
 EXPECTED = {
     "model_type": "expected keys with values",
     "dict_type": "expected keys with values, or {} for none",
@@ -64,15 +64,15 @@ class _Spot(NamedTuple):
 def load(path: Path) -> BaselineFile:
     try:
         with path.open("rb") as file:
-            data = file.read(tree.MOST_BYTES + 1)
+            data = file.read(tree.MAX_BYTES + 1)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from None
-    if len(data) > tree.MOST_BYTES:
-        raise Refused(f"{path}: larger than {tree.MOST_BYTES // 1_000_000} MB; split it")
+    if len(data) > tree.MAX_BYTES:
+        raise Refused(f"{path}: larger than {tree.MAX_BYTES // 1_000_000} MB; split it")
     try:
         return _file(path, _Spot(tree.parse(data), 1))
     except Fault as fault:
-        raise Refused(f"{path}:{fault.line}: {str(fault)[:LONGEST_CAUSE]}") from None
+        raise Refused(f"{path}:{fault.line}: {str(fault)[:MAX_CAUSE]}") from None
 
 
 def _file(path: Path, root: _Spot) -> BaselineFile:
@@ -188,8 +188,8 @@ def _section(typed: str, sections: Collection[str]) -> str:
 
 
 def _pattern(typed: str, sections: Collection[str]) -> str:
-    if len(typed) > LONGEST_PATTERN:
-        raise Refused(f"an ignore pattern has at most {LONGEST_PATTERN} characters")
+    if len(typed) > MAX_PATTERN:
+        raise Refused(f"an ignore pattern has at most {MAX_PATTERN} characters")
     head, slash, key = typed.partition("/")
     pattern = next((name for name in sections if fold(name) == fold(head)), head) + slash + key
     if not _can_match(pattern, sections):

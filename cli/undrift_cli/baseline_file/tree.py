@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-MOST_BYTES = 50_000_000  # For the file, and for what its aliases stand for.
-MOST_DEPTH = 20
+MAX_BYTES = 50_000_000  # For the file, and for what its aliases stand for.
+MAX_DEPTH = 20
 PLAIN_TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")))
 # What to say when a line that is not YAML looks like this.
 HINTS = {
@@ -88,8 +88,8 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self.size += len(event.value)
             value = event.value.replace(COLON, ":") if event.value or event.style else None
-        elif depth >= MOST_DEPTH:
-            raise Fault(_line(event), f"nested more than {MOST_DEPTH} levels deep")
+        elif depth >= MAX_DEPTH:
+            raise Fault(_line(event), f"nested more than {MAX_DEPTH} levels deep")
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self.sequence(depth + 1)
         else:
@@ -104,8 +104,8 @@ class _Builder:
         value, size = self.anchors[event.anchor]
         self.size += size
         self.aliased += size
-        if self.aliased > MOST_BYTES:
-            raise Fault(_line(event), f"aliases expand to more than {MOST_BYTES // 1_000_000} MB")
+        if self.aliased > MAX_BYTES:
+            raise Fault(_line(event), f"aliases expand to more than {MAX_BYTES // 1_000_000} MB")
         return value
 
     def sequence(self, depth: int) -> Seq:

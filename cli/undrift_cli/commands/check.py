@@ -15,7 +15,7 @@ from undrift.controller.compare import Assessment, assess
 from undrift.impact.changes import impacts_of, plain_impact
 from undrift.model.incident import Change, Impact
 from undrift.model.resource import Drift
-from undrift.model.status import Guard, Track
+from undrift.model.status import Guard, ItemStatus
 from undrift_cli.diffs import change_line, title
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Deployed
@@ -63,10 +63,10 @@ def _impacts(cli: Deployed, drifts: Mapping[str, Sequence[Change]]) -> dict[str,
         return {resource: plain_impact(resource, changes) for resource, changes in drifts.items()}
 
 
-def _track(guard: Guard, item: Drift) -> Track:
+def _track(guard: Guard, item: Drift) -> ItemStatus:
     """What the function knows about this very value."""
     track = guard.memory.tracks.get(item.ref)
-    return track if track and track.drifting and track.found == item.found else Track()
+    return track if track and track.drifting and track.found == item.found else ItemStatus()
 
 
 def _data(one: Assessment, impact: Impact) -> Json:

@@ -16,7 +16,7 @@ from undrift_cli.invocation import Deployed
 from undrift_cli.terminal import Line
 from undrift_cli.which import Which, unguarded
 
-MOST_CHANGES = 10
+MAX_CHANGES = 10
 
 
 def history(
@@ -44,6 +44,6 @@ def _named(cli: Deployed, which: Which) -> list[str]:
 
 def _lines(cli: Deployed, incidents: list[Incident], start: float) -> Iterator[Line]:
     for incident in incidents:
-        yield from incident_lines(incident, cli.place, MOST_CHANGES if incident.call or incident.open else 3)
+        yield from incident_lines(incident, cli.place, MAX_CHANGES if incident.call or incident.open else 3)
         yield ""
     yield f"{count(len(incidents), 'incident')} since {moment(start)}."

@@ -22,7 +22,7 @@ def replay(cli: Offline, file: Annotated[Path, typer.Argument(metavar="FILE", he
 
 
 def _resources(record: Record) -> list[str]:
-    return list(dict.fromkeys(cause.touch.target for cause in record.causes))
+    return list(dict.fromkeys(cause.effect.target for cause in record.causes))
 
 
 def _data(record: Record) -> Json:

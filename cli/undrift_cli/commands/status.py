@@ -25,7 +25,7 @@ from undrift_cli.invocation import Deployed
 from undrift_cli.terminal import Line, Span, columns, indented
 from undrift_cli.which import scope_name
 
-MOST_CHANGES = 10
+MAX_CHANGES = 10
 
 
 class Standing(NamedTuple):
@@ -127,7 +127,7 @@ def _lines(cli: Deployed, standing: Standing, now: float) -> Iterator[Line]:
             yield [(name.title(), "bold underline")]
         for incident in incidents:
             yield ""
-            yield from incident_lines(incident, cli.place, MOST_CHANGES)
+            yield from incident_lines(incident, cli.place, MAX_CHANGES)
     paused: dict[Pause, list[str]] = {}
     for resource, pause in standing.pauses.items():
         paused.setdefault(pause, []).append(resource)

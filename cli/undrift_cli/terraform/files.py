@@ -9,8 +9,8 @@ from msgspec import Struct, ValidationError, convert
 from undrift.aws.clients import Json
 from undrift.model.resource import Refused
 
-MOST_BYTES = 256 * 1024 * 1024
-MOST_DEPTH = 200  # Of objects and arrays. A module takes two levels.
+MAX_BYTES = 256 * 1024 * 1024
+MAX_DEPTH = 200  # Of objects and arrays. A module takes two levels.
 
 HOW = "give a state file, or what `terraform show -json` prints"
 
@@ -73,17 +73,17 @@ class Document(Struct):
 def load(path: Path) -> Document:
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from None
-    if len(data) > MOST_BYTES:
-        raise Refused(f"{path} is above the limit of {MOST_BYTES >> 20} MiB")
+    if len(data) > MAX_BYTES:
+        raise Refused(f"{path} is above the limit of {MAX_BYTES >> 20} MiB")
     try:
         parsed = json.loads(data)  # From bytes, it takes UTF-8 or UTF-16, with or without a byte order mark.
         _check_depth(parsed)
         document = convert(parsed, Document)
     except RecursionError:
-        raise Refused(f"{path} is nested deeper than the limit of {MOST_DEPTH} levels") from None
+        raise Refused(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels") from None
     except json.JSONDecodeError as error:
         raise Refused(f"{path}, line {error.lineno}, column {error.colno}: not JSON; {HOW}") from None
     except ValidationError:
@@ -98,7 +98,7 @@ def load(path: Path) -> Document:
 
 def _check_depth(parsed: object) -> None:
     level = [parsed]
-    for _ in range(MOST_DEPTH + 1):
+    for _ in range(MAX_DEPTH + 1):
         nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
         if not (level := [child for children in nested for child in children]):
             return

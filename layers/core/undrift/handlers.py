@@ -10,10 +10,10 @@ from undrift.controller.sweep import sweep
 from undrift.kinds.events import read_record
 from undrift.log import log
 from undrift.model import timers
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.storage.queue import Cover, Flush, Message, Recheck, Sweep
 
-MOST_QUICK_RETRIES = 4
+MAX_QUICK_RETRIES = 4
 TIME_FOR_A_PASS = 30
 
 Counts = Counter[str]  # By metric name.
@@ -34,12 +34,12 @@ def on_event(runtime: Runtime, event: Json, deadline: float) -> Counts:
         return Counts()
     if record.lost:
         runtime.queue.send([Sweep(kinds=tuple(kind.name for kind in record.lost))])
-    causes: dict[str, list[Cause]] = defaultdict(list)
+    causes: dict[str, list[Event]] = defaultdict(list)
     for cause in record.causes:
-        touch = cause.touch
-        named = (
-            [g.resource for g in runtime.store.known_as(touch.target, touch.among)] if touch.among else [touch.target]
-        )
+        effect = cause.effect
+        named = [effect.target]
+        if effect.among:
+            named = [guard.resource for guard in runtime.store.known_as(effect.target, effect.among)]
         for resource in named:
             causes[resource].append(cause)
 
@@ -75,13 +75,13 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
                 return _reconcile(runtime, resource, deadline, [])
             except Exception as error:
                 # SQS would deliver it again only after its visibility timeout, which is many minutes.
-                if failures >= MOST_QUICK_RETRIES or not is_transient(error):
+                if failures >= MAX_QUICK_RETRIES or not is_transient(error):
                     raise
                 log.warning("Could not recheck", exc_info=True, extra={"resource": resource})
                 runtime.queue.send([Recheck(resource, failures + 1)], timers.SOON * 2**failures)
     return Counts()
 
 
-def _reconcile(runtime: Runtime, resource: str, deadline: float, causes: list[Cause]) -> Counts:
+def _reconcile(runtime: Runtime, resource: str, deadline: float, causes: list[Event]) -> Counts:
     outcome = reconcile(runtime, resource, deadline, causes)
     return Counts(Repairs=outcome.repairs, Failures=outcome.failures)

@@ -15,7 +15,7 @@ from undrift.model.incident import Change, Incident, Severity, State
 
 Status = Literal["open", "resolved"]
 SEVERITIES = list(Severity)  # The mildest first.
-LONGEST_VALUE = 2000
+MAX_VALUE = 2000
 
 
 class ChangeView(BaseModel):
@@ -97,10 +97,10 @@ def _time(at: float | None) -> datetime | None:
 
 
 def view(incident: Incident, place: Place, most: int | None = None) -> IncidentView:
-    """With `most`, its size is bounded: lists stop at that length, and values at LONGEST_VALUE."""
+    """With `most`, its size is bounded: lists stop at that length, and values at MAX_VALUE."""
 
     def short(value: str | None) -> str | None:
-        return clip(value, LONGEST_VALUE) if value and most else value
+        return clip(value, MAX_VALUE) if value and most else value
 
     caller, kind = incident.caller, find_kind(incident.resource)
     changes = incident.changes[:most]

@@ -9,9 +9,9 @@ from undrift.aws.clients import Json
 from undrift.model.incident import Severity, State
 
 # Slack takes 50 blocks, 3,000 characters in a text object, and 40,000 in all.
-MOST_CHARACTERS = 2900
-MOST_IN_ALL = 30_000
-MOST_INCIDENTS = 20
+MAX_CHARACTERS = 2900
+MAX_IN_ALL = 30_000
+MAX_INCIDENTS = 20
 ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 ICONS = {Severity.CRITICAL: ":rotating_light:", Severity.WARNING: ":warning:", Severity.INFO: ":information_source:"}
 ENDED = ":white_check_mark:"
@@ -41,7 +41,7 @@ def payload(subject: str | None, message: str) -> Json | None:
         return _message(title, [_section(escape(title)), _section(_code(message.splitlines()))])
 
 
-def escape(words: str, most: int = MOST_CHARACTERS) -> str:
+def escape(words: str, most: int = MAX_CHARACTERS) -> str:
     """Without `<`, text cannot be a mention or a link. It is never cut inside an escape."""
     # Slack has no escape for a backtick, and three would begin or end a code block.
     escaped = words.translate(ESCAPES).replace("``", "\N{MODIFIER LETTER GRAVE ACCENT}" * 2)
@@ -51,7 +51,7 @@ def escape(words: str, most: int = MOST_CHARACTERS) -> str:
     return f"{kept[: kept.rindex('&')] if kept.rfind('&') > kept.rfind(';') else kept}..."
 
 
-def _code(lines: list[str], most: int = MOST_CHARACTERS) -> str:
+def _code(lines: list[str], most: int = MAX_CHARACTERS) -> str:
     shown = "\n".join(map(printable, lines))
     return f"```\n{escape(shown, most)}\n```"
 
@@ -76,8 +76,8 @@ def _message(fallback: str, blocks: list[Json]) -> Json:
 def _alert(alert: Alert) -> Json:
     over = all(incident.state in (State.RESOLVED, State.FOLLOWED) for incident in alert.incidents)
     blocks = [_section(f"{ENDED if over else ICONS[alert.severity]} *{escape(alert.summary)}*")]
-    room, shown = MOST_IN_ALL, 0
-    for incident in alert.incidents[:MOST_INCIDENTS]:
+    room, shown = MAX_IN_ALL, 0
+    for incident in alert.incidents[:MAX_INCIDENTS]:
         more = _in_full(incident, alert.summary) if alert.total == 1 else _in_brief(incident)
         room -= len(str(more))
         if room < 0:

@@ -3,13 +3,13 @@
 from undrift.alerts.message import Alert, IncidentView
 from undrift.alerts.phrases import clip
 
-LONGEST_SUBJECT = 99  # SNS refuses 100 characters, and any control character.
+MAX_SUBJECT = 99  # SNS refuses 100 characters, and any control character.
 DIVIDER = "\n\n----\n\n"
 
 
 def subject(alert: Alert) -> str:
     part = f" {alert.part}/{alert.parts}" if alert.parts > 1 else ""
-    return clip(f"[undrift{part}] {alert.summary}", LONGEST_SUBJECT)
+    return clip(f"[undrift{part}] {alert.summary}", MAX_SUBJECT)
 
 
 def footer(alert: Alert) -> str:

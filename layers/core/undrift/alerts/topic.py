@@ -14,7 +14,7 @@ from undrift.model.incident import Incident
 from undrift.settings import Settings
 
 # SNS takes 256 KiB. The rest is room for the summary, the subject and the attributes.
-MOST_BYTES = 240_000
+MAX_BYTES = 240_000
 # How many changes each incident shows. A message that is too large loses detail before it is split.
 DETAIL = (50, 5)
 ATTRIBUTES = {"source", "severity", "state", "account", "region", "stack"}
@@ -68,7 +68,7 @@ def _parts(incidents: Sequence[Incident], place: Place) -> list[Alert]:
     for most in DETAIL:
         alert = compose(incidents, place, most)
         shares = _shares(alert.incidents)
-        if len(shares) == 1 and _weight(shares[0][0]) <= MOST_BYTES:
+        if len(shares) == 1 and _weight(shares[0][0]) <= MAX_BYTES:
             break
     return [
         alert.model_copy(update={"part": number, "parts": len(shares), "incidents": share})
@@ -83,7 +83,7 @@ def _shares(incidents: list[IncidentView]) -> list[list[IncidentView]]:
         weight = _weight(incident)
         if weight > room:
             shares.append([])
-            room = MOST_BYTES
+            room = MAX_BYTES
         shares[-1].append(incident)
         room -= weight
     return shares

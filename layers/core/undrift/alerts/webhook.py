@@ -10,7 +10,7 @@ from aws_lambda_powertools.utilities.parameters import SecretsProvider, SSMProvi
 from undrift.aws.clients import Aws, Clock, Json
 
 TIMEOUT = 5
-MOST_ATTEMPTS = 6
+MAX_ATTEMPTS = 6
 
 
 class NotPosted(Exception):
@@ -30,13 +30,13 @@ def read_url(aws: Aws, source: str) -> str:
 
 
 def post(url: str, payload: Json, clock: Clock, deadline: float) -> None:
-    for attempt in range(MOST_ATTEMPTS):
+    for attempt in range(MAX_ATTEMPTS):
         status, retry_after = _send(url, payload)
         if 200 <= status < 300:
             return
         wait = int(retry_after) if retry_after.isdecimal() else 2**attempt
         may_pass = status in (0, 429) or status >= 500
-        if not may_pass or attempt == MOST_ATTEMPTS - 1 or clock.now() + wait + TIMEOUT > deadline:
+        if not may_pass or attempt == MAX_ATTEMPTS - 1 or clock.now() + wait + TIMEOUT > deadline:
             break
         clock.sleep(wait)
     raise NotPosted(f"Slack answered with HTTP {status}" if status else "Slack could not be reached")

@@ -15,7 +15,7 @@ from undrift.model import timers
 from undrift.model.incident import Change, Incident, Reason, State
 from undrift.model.resource import section_of
 
-LONGEST_VALUE = 600
+MAX_VALUE = 600
 
 # For an operator's action: the headline, and what follows from it.
 AUDITS = {
@@ -57,7 +57,7 @@ TALLIES = {
 
 def change_line(change: Change) -> str:
     """`+` added, `-` removed, `~` changed from one value to another."""
-    before, after = (printable(clip(value or "", LONGEST_VALUE)) for value in (change.before, change.after))
+    before, after = (printable(clip(value or "", MAX_VALUE)) for value in (change.before, change.after))
     ref, none = printable(change.ref), "(empty)"
     if change.before is not None and change.after is not None:
         return f"~ {ref}: {before or none} -> {after or none}"

@@ -99,6 +99,20 @@ def batches(values: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
+def halving(
+    job: Callable[[Sequence[T]], R], batch: Sequence[T], ones_fault: Callable[[Exception], bool]
+) -> Iterator[tuple[Sequence[T], R | Exception]]:
+    """Each part of the batch with its result or error. A part is split while one member may be why it fails."""
+    try:
+        yield batch, job(batch)
+    except Exception as error:
+        if len(batch) == 1 or not ones_fault(error):
+            yield batch, error
+        else:
+            yield from halving(job, batch[: len(batch) // 2], ones_fault)
+            yield from halving(job, batch[len(batch) // 2 :], ones_fault)
+
+
 def error_code(error: Exception) -> str:
     return str(error.response.get("Error", {}).get("Code", "")) if isinstance(error, ClientError) else ""
 

@@ -12,7 +12,7 @@ from undrift.impact.changes import impact_of, plain_impact
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.incident import Impact, Incident, Reason, Severity, State, new_id
-from undrift.model.status import Memory
+from undrift.model.status import ResourceStatus
 from undrift.storage.queue import Flush
 from undrift.storage.table import ConditionFailed, expressions, key, number, row, text
 
@@ -21,7 +21,7 @@ OUTBOX = "outbox"
 BURST = (10, 60)
 TEARDOWN = (120, 900)
 FLUSH_LEASE = 120
-MOST_A_FLUSH = 500
+MAX_PER_FLUSH = 500
 
 
 class Waiting(Struct):
@@ -29,7 +29,7 @@ class Waiting(Struct):
     queued_at: float
 
 
-def _is_news(incident: Incident, memory: Memory, now: float) -> bool:
+def _is_news(incident: Incident, memory: ResourceStatus, now: float) -> bool:
     if incident.announced is incident.state:
         return False
     if incident.state is State.FOLLOWED:  # Only as the end of something that was announced.
@@ -52,7 +52,7 @@ def _analyse(runtime: Runtime, incident: Incident) -> Impact:
         return plain_impact(incident.resource, incident.changes)
 
 
-def settle_accounts(runtime: Runtime, memory: Memory, now: float) -> None:
+def settle_accounts(runtime: Runtime, memory: ResourceStatus, now: float) -> None:
     """Files and announces what has changed, and lets go of incidents that are over."""
     for incident in list(memory.incidents.values()):
         if incident.impact is None:
@@ -122,7 +122,7 @@ def flush(runtime: Runtime) -> None:
         return
     try:
         for due, group in _groups(table.bodies(OUTBOX, Waiting)):
-            for names in batches(group if due <= now else (), MOST_A_FLUSH):
+            for names in batches(group if due <= now else (), MAX_PER_FLUSH):
                 _publish(runtime, [group[name].incident for name in names])
                 for name in names:
                     with suppress(ConditionFailed):  # It has moved on meanwhile, and waits again.

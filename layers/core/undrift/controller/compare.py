@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, batches
-from undrift.kinds.base import IDS, Kind
+from undrift.kinds.base import Kind
 from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.incident import Caller
 from undrift.model.resource import Baseline, Drift, Live
@@ -68,7 +68,7 @@ def assess(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress) 
 def read_whole(aws: Aws, resources: Iterable[str], progress: Progress = no_progress) -> dict[str, Live]:
     """Every section of those that exist, with AWS's ids for their items."""
     lives: dict[str, Live] = {}
-    for batch, found in _read(aws, resources, lambda kind, _: [*kind.section_names, IDS]):
+    for batch, found in _read(aws, resources, lambda kind, _: kind.section_names, ids=True):
         lives |= found
         progress(len(batch))
     return lives
@@ -83,13 +83,13 @@ def existing(aws: Aws, resources: Iterable[str], progress: Progress = no_progres
 
 
 def _read(
-    aws: Aws, resources: Iterable[str], sections: Callable[[Kind, list[str]], Collection[str]]
+    aws: Aws, resources: Iterable[str], sections: Callable[[Kind, list[str]], Collection[str]], ids: bool = False
 ) -> Iterator[tuple[list[str], dict[str, Live]]]:
     """One batch of every kind at a time. AWS limits each operation's rate, which one caller in a row can use up."""
 
     def read(batch: list[str]) -> tuple[list[str], dict[str, Live]]:
         kind = kind_of(batch[0])
-        return batch, kind.read(aws, batch, sections(kind, batch))
+        return batch, kind.read(aws, batch, sections(kind, batch), ids)
 
     for turn in zip_longest(*(batches(same, kind.batch) for kind, same in by_kind(resources).items())):
         yield from aws.side_by_side(read, list(filter(None, turn)))

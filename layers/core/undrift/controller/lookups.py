@@ -15,13 +15,13 @@ from undrift.policy.transitions import hear
 from undrift.storage.resources import other_names
 
 LOOK_BACK = 24 * 3600
-LONGEST_UPDATE = 3600  # An EKS call comes this much before its drift, at most.
+MAX_UPDATE = 3600  # An EKS call comes this much before its drift, at most.
 
 
 def ask_history(runtime: Runtime, guard: Guard, drift: Sequence[Drift], now: float) -> None:
     memory, kind = guard.memory, kind_of(guard.resource)
     tracks = [memory.tracks[item.ref] for item in drift]
-    since = max(min(track.clean_at for track in tracks), now - LOOK_BACK) - LONGEST_UPDATE
+    since = max(min(track.clean_at for track in tracks), now - LOOK_BACK) - MAX_UPDATE
     names, sections = other_names(guard.baseline, memory.ids), {section_of(item.ref) for item in drift}
     for track in tracks:
         track.asked_at = now

@@ -10,7 +10,6 @@ from undrift.controller.announce import announce_brake, settle_accounts
 from undrift.controller.compare import differences, trusts
 from undrift.controller.lookups import ask_history, vet
 from undrift.controller.runtime import Runtime
-from undrift.kinds.base import IDS
 from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model import timers
@@ -22,7 +21,7 @@ from undrift.policy import incidents
 from undrift.policy.decide import Alert, Follow, Question, Revert, Situation, Verdict, Wait, decide
 from undrift.policy.requests import Order
 from undrift.policy.transitions import Observation, hear, settle
-from undrift.storage.queue import LONGEST_DELAY, Recheck
+from undrift.storage.queue import MAX_DELAY, Recheck
 
 WRITE_MARGIN = 5  # No write starts this close to the deadline.
 
@@ -53,7 +52,7 @@ class Pass:
         runtime, guard = self.runtime, self.guard
         hear(self.memory, guard.inbox, self.now)
         self.busy = repair.follow_updates(runtime.aws, guard, self.now)
-        live = self.kind.read(runtime.aws, [guard.resource], {*self.sections, IDS}).get(guard.resource)
+        live = self.kind.read(runtime.aws, [guard.resource], self.sections, ids=True).get(guard.resource)
         plan = Plan()
         if live is None:
             incidents.note_missing(guard, self.now)
@@ -195,7 +194,7 @@ class Pass:
         if not due:
             memory.wake_at = 0
         elif not now < memory.wake_at <= min(due):
-            memory.wake_at = min(max(min(due), now + 1), now + LONGEST_DELAY)
+            memory.wake_at = min(max(min(due), now + 1), now + MAX_DELAY)
             self.runtime.queue.send([Recheck(self.guard.resource)], memory.wake_at - now)
         return False
 
@@ -214,7 +213,7 @@ class Pass:
         for cause in memory.causes:
             if cause.done_at and not cause.own and not cause.seen:
                 later += [max(cause.heard_at, cause.done_at) + timers.SOON, cause.settles_at]
-        if self.guard.pause and self.guard.pause.until < now + LONGEST_DELAY:
+        if self.guard.pause and self.guard.pause.until < now + MAX_DELAY:
             later.append(self.guard.pause.until + timers.SETTLE)
         yield from (at for at in later if at > now)
         if any(i.state is State.REPAIRING and not i.announced for i in memory.incidents.values()):

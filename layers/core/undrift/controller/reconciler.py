@@ -12,13 +12,13 @@ from typing import NamedTuple
 from undrift.controller.passes import Pass
 from undrift.controller.runtime import Runtime
 from undrift.model import timers
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.model.status import Guard
 from undrift.policy.requests import Order
 from undrift.storage.queue import Recheck
 from undrift.storage.resources import LeaseLost, Moved
 
-MOST_PASSES = 6
+MAX_PASSES = 6
 LEASE_MARGIN = 10  # A lease outlasts the function that holds it.
 
 
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def reconcile(
-    runtime: Runtime, resource: str, deadline: float, causes: Sequence[Cause] = (), order: Order | None = None
+    runtime: Runtime, resource: str, deadline: float, causes: Sequence[Event] = (), order: Order | None = None
 ) -> Outcome:
     """`deadline` is when this worker will have been stopped, at the latest."""
     store, now, holder = runtime.store, runtime.clock.now(), os.urandom(8).hex()
@@ -64,7 +64,7 @@ def reconcile(
 
 def _go_round(runtime: Runtime, guard: Guard, deadline: float, order: Order | None, whole: bool) -> Outcome:
     store, repairs, failures = runtime.store, 0, 0
-    for _ in range(MOST_PASSES):
+    for _ in range(MAX_PASSES):
         one = Pass(runtime, guard, deadline, order, whole)
         try:
             again = one.run()

@@ -4,18 +4,18 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws
 from undrift.controller.apply import Result, run_chain
-from undrift.kinds.base import Trouble
+from undrift.kinds.base import Failure
 from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model import timers
-from undrift.model.event import Touch
+from undrift.model.event import Effect
 from undrift.model.incident import Incident
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Baseline, Edits, Live, edited
-from undrift.model.status import Guard, Track, Write
+from undrift.model.status import Guard, ItemStatus, Write
 from undrift.policy.transitions import finish, start_afresh
 
-MOST_RACES = 8
+MAX_CONFLICTS = 8
 
 
 def plan_edits(aws: Aws, baseline: Baseline, live: Live, edits: Edits) -> tuple[Live, Plan]:
@@ -44,10 +44,10 @@ def journal(guard: Guard, plan: Plan, edits: Edits, now: float) -> None:
     """Notes in the memory what is about to be written."""
     memory = guard.memory
     for ref, value in edits.items():
-        heard = [cause.id for cause in memory.causes if cause.names(ref) or not cause.touch.wrote]
+        heard = [cause.id for cause in memory.causes if cause.names(ref) or not cause.effect.wrote]
         memory.tracks[ref].writing = Write(value, now, heard)
     for ref, value in plan.copies.items():
-        track = memory.tracks.setdefault(ref, Track())
+        track = memory.tracks.setdefault(ref, ItemStatus())
         track.copy, track.since = value, now
 
 
@@ -85,7 +85,7 @@ def _note(guard: Guard, result: Result, now: float) -> None:
         fail(guard, result.left, result.trouble, result.error, now)
 
 
-def fail(guard: Guard, refs: list[str], trouble: Trouble, error: str, now: float) -> None:
+def fail(guard: Guard, refs: list[str], trouble: Failure, error: str, now: float) -> None:
     """The items after a failed step share its fate: if an add fails, the removals do not run."""
     for incident in {i.id: i for ref in refs if (i := _incident(guard, ref))}.values():
         incident.failures, incident.detail, incident.filed = incident.failures + 1, error, False
@@ -95,10 +95,10 @@ def fail(guard: Guard, refs: list[str], trouble: Trouble, error: str, now: float
             continue
         track.attempts += 1
         track.failing_since = track.failing_since or now
-        if trouble is Trouble.FULL and not track.full:
+        if trouble is Failure.QUOTA and not track.full:
             track.full = True
-        elif (trouble is Trouble.RACE and track.attempts < MOST_RACES) or (
-            trouble is Trouble.LATER and now < track.failing_since + timers.GIVE_UP
+        elif (trouble is Failure.CONFLICT and track.attempts < MAX_CONFLICTS) or (
+            trouble is Failure.RETRYABLE and now < track.failing_since + timers.GIVE_UP
         ):
             track.retry_at = now + timers.backoff(now - track.failing_since)
         else:
@@ -111,20 +111,20 @@ def follow_updates(aws: Aws, guard: Guard, now: float) -> bool:
     An EKS event comes before its drift, so its cause counts from the update's end.
     """
     memory, kind = guard.memory, kind_of(guard.resource)
-    waiting = {cause.touch.update for cause in memory.causes if not cause.done_at} | memory.updates.keys()
+    waiting = {cause.effect.update for cause in memory.causes if not cause.done_at} | memory.updates.keys()
     updates = {update: kind.progress(aws, guard.resource, update) for update in sorted(waiting)}
     for name, update in updates.items():
         if update.running:
             continue
         for cause in memory.causes:
-            if cause.touch.update == name and not cause.done_at:
+            if cause.effect.update == name and not cause.done_at:
                 cause.done_at = now
                 if update.error:  # A failed call is no cause.
-                    cause.touch = Touch(cause.touch.target)
+                    cause.effect = Effect(cause.effect.target)
         refs = [ref for ref in memory.updates.pop(name, ()) if ref in memory.tracks]
         if update.error:
             memory.failed_updates += bool(refs)
-            fail(guard, refs, Trouble.FINAL, update.error, now)
+            fail(guard, refs, Failure.TERMINAL, update.error, now)
             continue
         for ref in refs:
             if writing := memory.tracks[ref].writing:

@@ -10,7 +10,7 @@ from undrift.impact.paths import Leg, Path, answers
 from undrift.model.incident import Change
 from undrift.model.resource import Items, key_of, section_of
 
-MOST_NAMED = 6
+MAX_NAMED = 6
 # With only so many addresses left, such as a partner's, a way to the internet is as good as cut.
 FEW_ADDRESSES = 1 << 16
 
@@ -21,7 +21,7 @@ class Cut(NamedTuple):
     sentence: str
 
 
-def listed(names: Iterable[str], most: int = MOST_NAMED) -> str:
+def listed(names: Iterable[str], most: int = MAX_NAMED) -> str:
     all_names = list(dict.fromkeys(names))
     shown = all_names if len(all_names) <= most else [*all_names[:most], f"{len(all_names) - most} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

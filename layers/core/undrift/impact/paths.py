@@ -18,7 +18,7 @@ from undrift.model.resource import Items
 # A node cannot join or pull an image without these. It uses the others if the VPC has endpoints for them.
 NEEDED_SERVICES = ("ec2", "ecr.api", "ecr.dkr", "s3")
 OTHER_SERVICES = ("sts", "eks", "eks-auth")
-MOST_PLACES = 150  # Of nodes. DNS is evaluated between every two, and an alert waits for that.
+MAX_PLACES = 150  # Of nodes. DNS is evaluated between every two, and an alert waits for that.
 
 
 class Path(Enum):
@@ -75,8 +75,8 @@ def table(network: Network, cluster: Cluster) -> list[Row]:
     found = answers(network, cluster)
     for leg, answer in found.items():
         alike[leg.path, answer.verdict, answer.reason].append(leg)
-    if not 0 < len(cluster.nodes) <= MOST_PLACES:
-        too_many = f"nodes have more than {MOST_PLACES} combinations of subnet and security groups"
+    if not 0 < len(cluster.nodes) <= MAX_PLACES:
+        too_many = f"nodes have more than {MAX_PLACES} combinations of subnet and security groups"
         why = too_many if cluster.nodes else "no nodegroup, EC2 node or Karpenter discovery tag was found"
         for path in (Path.DNS_UDP, Path.DNS_TCP, Path.API, Path.KUBELET, Path.WEBHOOKS, Path.AWS):
             alike[path, Verdict.UNKNOWN, why] = []
@@ -90,7 +90,7 @@ def table(network: Network, cluster: Cluster) -> list[Row]:
 def answers(network: Network, cluster: Cluster, wanted: Items | None = None) -> dict[Leg, Answer]:
     """`wanted` has the settings whose hybrid networks are asked about, if those are not the network's own."""
     filters, settings = Filters(network), network.items[cluster.arn]
-    if len(cluster.nodes) > MOST_PLACES:
+    if len(cluster.nodes) > MAX_PLACES:
         cluster = cluster._replace(nodes=())
     found = {}
     for leg in dict.fromkeys(_legs(network, cluster, wanted or settings)):

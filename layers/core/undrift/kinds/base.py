@@ -8,13 +8,10 @@ from msgspec import Struct
 
 from undrift.aws.clients import Aws
 from undrift.aws.fields import Request
-from undrift.model.event import Touch
+from undrift.model.event import Effect
 from undrift.model.incident import Change
-from undrift.model.plan import Plan
+from undrift.model.plan import Plan, Step
 from undrift.model.resource import Baseline, Items, Live, section_of
-
-# Asked for among the sections of a read: also fetch `Live.ids`, where they cost a call of their own.
-IDS = "#ids"
 
 
 class Item(Struct, frozen=True):
@@ -48,6 +45,7 @@ class Section(NamedTuple):
     listed_only: bool = False  # Items that the baseline does not list are never drift.
     exclusive: bool = False  # An item belongs to one resource at a time, as a subnet does.
     trust: tuple[str, ...] = ()  # Callers trusted here with no set-up.
+    metadata: bool = False  # Its items carry no traffic, and AWS takes writes to them while an update runs.
 
 
 class Call(NamedTuple):
@@ -56,17 +54,17 @@ class Call(NamedTuple):
     service: str  # As in `ec2.amazonaws.com` and `aws.ec2`.
     name: str
     sections: tuple[str, ...]  # Empty for a call that deletes the resource.
-    touches: Callable[[Request], Iterable[Touch]]
+    effects: Callable[[Request], Iterable[Effect]]
     indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
 
 
-class Trouble(Enum):
+class Failure(Enum):
     """What a failed write means."""
 
-    RACE = auto()  # The read was stale, or someone else wrote first: read again.
-    LATER = auto()
-    FULL = auto()  # A quota: plan again with `Live.full`.
-    FINAL = auto()
+    CONFLICT = auto()  # The read was stale, or someone else wrote first: read again.
+    RETRYABLE = auto()
+    QUOTA = auto()  # A quota: plan again with `Live.full`.
+    TERMINAL = auto()
 
 
 class Update(NamedTuple):
@@ -79,17 +77,21 @@ class Kind:
 
     name: str
     pattern: str  # A regular expression, with no capturing group, for the whole resource id.
+    prefix = ""  # How all its ids start. A kind with an exclusive section needs one.
     link: str  # Console path, formatted with `id`, `path` (the id split at slashes) and `region`.
     sections: tuple[Section, ...]
     calls: tuple[Call, ...]
     reads: tuple[str, ...]  # IAM actions.
     writes: tuple[str, ...]
-    errors: ClassVar[Mapping[str, Trouble]] = {}  # By `Code`, or by `Code:part of the message`.
+    errors: ClassVar[Mapping[str, Failure]] = {}  # By `Code`, or by `Code:part of the message`.
     batch = 1000  # How many resources a sweep reads between two looks at the clock.
     indexed = True  # Whether CloudTrail's history finds its calls by resource id.
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
-        """At least these sections. Leaves out only what AWS says is gone; any other failure raises."""
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
+        """At least these sections. Leaves out only what AWS says is gone; any other failure raises.
+
+        Without `ids`, it may leave out `Live.ids` where they cost a call of their own.
+        """
         raise NotImplementedError
 
     def plan(self, live: Live, target: Items) -> Plan:
@@ -128,6 +130,18 @@ class Kind:
         """A sentence, if this change is critical whatever the network around it looks like."""
         return ""
 
+    def cluster_of(self, resource: str) -> str:
+        """The name of the cluster that the id itself names, if it names one."""
+        return ""
+
+    def send(self, aws: Aws, step: Step, attempt: str) -> str:
+        """Makes one write. Returns the id of the update that it started, if it has not taken effect yet.
+
+        `attempt` is the same when a write is repeated after a crash, and differs for each new try.
+        """
+        aws.call(step.service, step.operation, **step.params)
+        return ""
+
     def progress(self, aws: Aws, resource: str, update: str) -> Update:
         """For kinds whose writes return before they take effect."""
         raise NotImplementedError
@@ -146,4 +160,4 @@ def items_of(section: str, items: Iterable[Item]) -> Items:
 
 
 def deletion(service: str, name: str, resource: Callable[[Request], str]) -> Call:
-    return Call(service, name, (), lambda request: [Touch(resource(request))])
+    return Call(service, name, (), lambda request: [Effect(resource(request))])

@@ -13,11 +13,11 @@ from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, Request
 from undrift.kinds.base import Call, Kind
 from undrift.kinds.registry import all_kinds, find_kind
-from undrift.model.event import Cause, Touch
+from undrift.model.event import Effect, Event
 from undrift.model.incident import Caller
 from undrift.model.resource import Refused
 
-MOST_LOOKED_UP = 500  # The history gives 50 records a page, and two pages a second.
+MAX_LOOKED_UP = 500  # The history gives 50 records a page, and two pages a second.
 
 
 class Record(NamedTuple):
@@ -26,7 +26,7 @@ class Record(NamedTuple):
     account: str
     region: str
     failed: bool
-    causes: list[Cause]  # One for each guardable resource that it changed.
+    causes: list[Event]  # One for each guardable resource that it changed.
     lost: list[Kind]  # Kinds that it may have changed, without saying which resource.
 
 
@@ -83,18 +83,18 @@ def read_record(data: Json, own_role: str = "") -> Record:
     partition = (record["userIdentity"]["arn"].text.split(":")[1:] or [_partition(region)])[0]
     request = Request(params, _unwrapped(record["responseElements"], f"{name}Response"), partition, region, account)
 
-    touched: list[tuple[Call, Touch]] = []
+    touched: list[tuple[Call, Effect]] = []
     lost = []
     for kind, call in () if failed else _subscribed().get((source, name), ()):
-        touches = list(call.touches(request))
-        touched += [(call, t) for t in touches if t.target and (t.among or find_kind(t.target) is kind)]
+        effects = list(call.effects(request))
+        touched += [(call, t) for t in effects if t.target and (t.among or find_kind(t.target) is kind)]
         # Above 100 KB, CloudTrail drops the parameters whole.
-        if not params or params["omitted"] or any(not touch.target for touch in touches):
+        if not params or params["omitted"] or any(not effect.target for effect in effects):
             lost.append(kind)
     event_id = record["eventID"].text or f"{name}@{at}"
     causes = [
-        Cause(f"{event_id}#{n}", name, at, caller, call.sections, touch, own=caller.arn == own_role)
-        for n, (call, touch) in enumerate(touched)
+        Event(f"{event_id}#{n}", name, at, caller, call.sections, effect, own=caller.arn == own_role)
+        for n, (call, effect) in enumerate(touched)
     ]
     return Record(name, caller, account, region, failed, causes, lost)
 
@@ -104,7 +104,7 @@ def _partition(region: str) -> str:
 
 
 class Found(NamedTuple):
-    causes: list[Cause]
+    causes: list[Event]
     complete_from: float  # Earlier calls may have been left unread.
 
 
@@ -120,15 +120,15 @@ def look_up(
         attribute = {"AttributeKey": key, "AttributeValue": value}
         start = datetime.fromtimestamp(since, UTC)
         listed = aws.pages("cloudtrail", "LookupEvents", "Events", LookupAttributes=[attribute], StartTime=start)
-        events = list(islice(listed, MOST_LOOKED_UP))  # Newest first.
-        if len(events) == MOST_LOOKED_UP:
+        events = list(islice(listed, MAX_LOOKED_UP))  # Newest first.
+        if len(events) == MAX_LOOKED_UP:
             complete_from = max(complete_from, events[-1]["EventTime"].timestamp())
         for event in events:
             causes += read_record(json.decode(event["CloudTrailEvent"]), own_role).causes
 
-    def about_it(touch: Touch) -> bool:
-        return touch.target == resource or bool(
-            touch.among and resource.startswith(touch.among) and touch.target in names
+    def about_it(effect: Effect) -> bool:
+        return effect.target == resource or bool(
+            effect.among and resource.startswith(effect.among) and effect.target in names
         )
 
-    return Found(sorted((cause for cause in causes if about_it(cause.touch)), key=lambda c: c.at), complete_from)
+    return Found(sorted((cause for cause in causes if about_it(cause.effect)), key=lambda c: c.at), complete_from)

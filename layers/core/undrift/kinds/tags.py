@@ -8,11 +8,11 @@ from urllib.parse import unquote
 from undrift.aws.clients import Json, batches
 from undrift.aws.fields import Fields, Request
 from undrift.kinds.base import Call, Item, Section, Shape
-from undrift.model.event import UNSHOWN, Touch
+from undrift.model.event import UNSHOWN, Effect
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, within
 
-MOST_TAGS = 50
+MAX_TAGS = 50
 
 CONTROLLER_KEYS = re.compile(
     r"tags/(kubernetes\.io/(cluster/|service-name$)|eks:|k8s\.io/cluster-autoscaler/|karpenter\.k8s\.aws/"
@@ -40,7 +40,7 @@ class Tag(Item, frozen=True):
         return self.key, self.value
 
 
-TAGS = Section("tags", Tag, Shape.MAP)
+TAGS = Section("tags", Tag, Shape.MAP, metadata=True)
 
 
 def tag_items(tags: Mapping[str, str] | Iterable[Json] | None) -> Items:
@@ -57,8 +57,8 @@ def controller_owned(items: Items) -> bool:
 
 
 def check_count(items: Items) -> None:
-    if (count := len(within(items, "tags"))) > MOST_TAGS:
-        raise Refused(f"{count} tags, but a resource holds at most {MOST_TAGS}", ref="tags")
+    if (count := len(within(items, "tags"))) > MAX_TAGS:
+        raise Refused(f"{count} tags, but a resource holds at most {MAX_TAGS}", ref="tags")
 
 
 class Tagging(NamedTuple):
@@ -79,14 +79,14 @@ class Tagging(NamedTuple):
                 self.add_params(live.resource, {k: want[k] for k in keys}),
                 _refs(keys),
             )
-            for keys in batches((key for key in sorted(want) if have.get(key) != want[key]), MOST_TAGS)
+            for keys in batches((key for key in sorted(want) if have.get(key) != want[key]), MAX_TAGS)
         ]
         # No keys means no step: EC2's DeleteTags with an empty list deletes every tag.
         removals = [
             Step(self.service, self.remove, self.remove_params(live.resource, keys), _refs(keys))
-            for keys in batches(sorted(have.keys() - want.keys()), MOST_TAGS)
+            for keys in batches(sorted(have.keys() - want.keys()), MAX_TAGS)
         ]
-        steps = removals + adds if len(have | want) > MOST_TAGS else adds + removals
+        steps = removals + adds if len(have | want) > MAX_TAGS else adds + removals
         return Plan([steps] if steps else [])
 
 
@@ -108,11 +108,11 @@ EC2_TAGGING = Tagging(
 )
 
 
-def tagged(resources: Iterable[str], wrote: Mapping[str, str | None], **more: Any) -> Iterator[Touch]:
-    """The touches of a tag call. CloudTrail masks some services' keys, and then shows no item."""
+def tagged(resources: Iterable[str], wrote: Mapping[str, str | None], **more: Any) -> Iterator[Effect]:
+    """The effects of a tag call. CloudTrail masks some services' keys, and then shows no item."""
     shown = {f"tags/{key}": value for key, value in wrote.items() if key != UNSHOWN and not reserved(key)}
     vague = UNSHOWN in wrote or not (wrote or more.get("cleared"))
-    return (Touch(resource, shown, vague=vague, **more) for resource in resources)
+    return (Effect(resource, shown, vague=vague, **more) for resource in resources)
 
 
 def added(tags: Fields) -> dict[str, str | None]:
@@ -132,7 +132,7 @@ def _ec2_resources(request: Request) -> list[str]:
     return [resource["resourceId"].text for resource in request.params["resourcesSet"].each()]
 
 
-def _ec2_untagged(request: Request) -> Iterator[Touch]:
+def _ec2_untagged(request: Request) -> Iterator[Effect]:
     keys = removed(request.params["tagSet"])
     return tagged(_ec2_resources(request), keys, cleared=() if keys else ("tags",))
 

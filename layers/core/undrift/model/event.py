@@ -1,6 +1,6 @@
 """Causes: what a call said about a resource's items. They say who wrote, never what to write."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from undrift.model import timers
 from undrift.model.incident import Caller
@@ -18,7 +18,7 @@ class ById(Struct, frozen=True, omit_defaults=True):
     key: str = ""  # The item's new key, if the call changed that too.
 
 
-class Touch(Struct, frozen=True, omit_defaults=True):
+class Effect(Struct, frozen=True, omit_defaults=True):
     """One call's effect on one resource."""
 
     target: str  # The resource's id, or another name for it if `among` is set.
@@ -31,13 +31,13 @@ class Touch(Struct, frozen=True, omit_defaults=True):
     among: str = ""  # The start of the ids of the resources that `target` may name.
 
 
-class Cause(Struct, omit_defaults=True):
+class Event(Struct, omit_defaults=True):
     id: str
     call: str
     at: float  # CloudTrail's time, in whole seconds.
     caller: Caller
     sections: tuple[str, ...]
-    touch: Touch
+    effect: Effect = field(name="touch")
     own: bool = False  # undrift's own call: it ends earlier causes, and is none itself.
     heard_at: float = 0
     done_at: float = 0  # When it took effect: `at`, or the end of its update. Zero until then.
@@ -53,7 +53,7 @@ class Cause(Struct, omit_defaults=True):
 
     def resolve(self, refs_by_id: dict[str, list[str]], rekeyed_at: dict[str, float]) -> None:
         """A modified rule keeps its id. A later call on it says nothing about what it used to be."""
-        for write in self.touch.by_id:
+        for write in self.effect.by_id:
             refs = [ref for ref in refs_by_id.get(write.id, ()) if self.at <= rekeyed_at.get(ref, self.at)]
             if refs and write.id not in self.known_ids:
                 self.known_ids.add(write.id)
@@ -62,23 +62,28 @@ class Cause(Struct, omit_defaults=True):
                     self.resolved[f"{section_of(refs[0])}/{write.key}"] = write.value
 
     def names(self, ref: str) -> bool:
-        return ref in self.touch.wrote or ref in self.resolved or section_of(ref) in self.touch.cleared
+        return ref in self.effect.wrote or ref in self.resolved or section_of(ref) in self.effect.cleared
 
     def wrote(self, ref: str) -> str | None:
-        return self.touch.wrote[ref] if ref in self.touch.wrote else self.resolved.get(ref)
+        return self.effect.wrote[ref] if ref in self.effect.wrote else self.resolved.get(ref)
 
     def might_explain(self, ref: str, found: str | None) -> bool:
         """Whether a part of the call that the record does not show could have left the item like this."""
         if section_of(ref) not in self.sections:
             return False
-        if self.touch.vague:
-            return found is not None or not self.touch.creates
-        unknown = (write for write in self.touch.by_id if write.id not in self.known_ids)
+        if self.effect.vague:
+            return found is not None or not self.effect.creates
+        unknown = (write for write in self.effect.by_id if write.id not in self.known_ids)
         return any(write.key or (write.value is None) == (found is None) for write in unknown)
 
     def shows_in(self, items: Items) -> bool:
         """Whether a read already has everything that the call wrote."""
-        if not self.sections or self.touch.vague or self.touch.cleared or len(self.known_ids) < len(self.touch.by_id):
+        if (
+            not self.sections
+            or self.effect.vague
+            or self.effect.cleared
+            or len(self.known_ids) < len(self.effect.by_id)
+        ):
             return False
-        refs = (self.touch.wrote.keys() | self.resolved.keys()) - self.spent
+        refs = (self.effect.wrote.keys() | self.resolved.keys()) - self.spent
         return all(items.get(ref) == self.wrote(ref) for ref in refs)

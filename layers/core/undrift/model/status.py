@@ -3,12 +3,12 @@
 from msgspec import Struct, field
 
 from undrift.model import timers
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.model.incident import Caller, Incident, Reason
 from undrift.model.resource import Baseline, Items
 
 
-class Blame(Struct, frozen=True, omit_defaults=True):
+class Attribution(Struct, frozen=True, omit_defaults=True):
     """The cause of one item's drift."""
 
     caller: Caller
@@ -30,7 +30,7 @@ class Write(Struct, frozen=True):
     after: list[str] = []  # The events that it answers. They explain nothing once it is done.
 
 
-class Track(Struct, omit_defaults=True):
+class ItemStatus(Struct, omit_defaults=True):
     """One item that drifts, or did so lately."""
 
     found: str | None = None
@@ -38,11 +38,11 @@ class Track(Struct, omit_defaults=True):
     since: float = 0  # When a read first showed this value.
     clean_at: float = 0  # When one last showed no drift.
     gone_at: float = 0  # When one stopped showing it. That may have been a stale read.
-    blame: Blame | None = None
+    blame: Attribution | None = None
     touched_at: float = 0  # The latest call that named it, by anyone.
-    vouched: Blame | None = None  # A trusted change that has been read, and is not yet in the baseline.
+    vouched: Attribution | None = None  # A trusted change that has been read, and is not yet in the baseline.
     incident: str = ""
-    reported: Blame | None = None  # Who an alert has named for it. Its caller is empty if none was known.
+    reported: Attribution | None = None  # Who an alert has named for it. Its caller is empty if none was known.
     hold: Reason = Reason.NONE
     undone_by: str = ""  # The operator, while the hold is `undo`'s.
 
@@ -69,11 +69,11 @@ class Track(Struct, omit_defaults=True):
         return max(self.repaired_at, self.since) + timers.FIGHT_WINDOW
 
 
-class Memory(Struct, omit_defaults=True):
+class ResourceStatus(Struct, omit_defaults=True):
     revision: int = 0  # Of the baseline that the last pass compared with.
     read_at: dict[str, float] = {}  # By section.
-    causes: list[Cause] = []
-    tracks: dict[str, Track] = {}
+    causes: list[Event] = []
+    tracks: dict[str, ItemStatus] = {}
     incidents: dict[str, Incident] = {}  # Those that are open, or not yet announced.
     ids: Items = {}  # AWS's ids for items, from earlier reads.
     rekeyed_at: dict[str, float] = {}  # For those of them whose id a read has since shown on another item.
@@ -95,9 +95,9 @@ class Guard(Struct):
     """A resource's record in the table."""
 
     baseline: Baseline
-    memory: Memory = field(default_factory=Memory)
+    memory: ResourceStatus = field(default_factory=ResourceStatus)
     pause: Pause | None = None
-    inbox: list[Cause] = []  # Causes that no pass has taken into the memory yet.
+    inbox: list[Event] = []  # Causes that no pass has taken into the memory yet.
     sequence: int = 0  # Raised by every cause, pause and revision.
     holder: str = ""
     lease_until: float = 0

@@ -13,7 +13,7 @@ from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import State, new_id
 from undrift.model.resource import Baseline, Live, Mode, Policy, Refused, key_of
-from undrift.model.status import Guard, Memory, Pause
+from undrift.model.status import Guard, Pause, ResourceStatus
 from undrift.operations.commit import Revision
 from undrift.storage.queue import Sweep
 from undrift.storage.resources import claims
@@ -21,9 +21,9 @@ from undrift.storage.scopes import last_revisions
 from undrift.storage.table import pack
 
 # With its memory and open incidents, a baseline must fit one 400 KB table item.
-MOST_ITEMS = 2500
-MOST_PACKED_BYTES = 100_000
-LONGEST_PAUSE = 7 * 86400
+MAX_ITEMS = 2500
+MAX_PACKED_BYTES = 100_000
+MAX_PAUSE = 7 * 86400
 
 PRINCIPAL = re.compile(r"arn:[a-z*-]+:iam::[0-9*]+:((role|user)/[\w+=,.@/*?-]+|root|\*)", re.ASCII)
 
@@ -124,7 +124,7 @@ def forget(guards: Iterable[Guard]) -> list[Revision]:
 
 
 def pause(runtime: Runtime, guards: Iterable[Guard], seconds: float, reason: str, operator: str) -> list[Revision]:
-    if not 0 < seconds <= LONGEST_PAUSE:
+    if not 0 < seconds <= MAX_PAUSE:
         raise Refused("a pause lasts at most 7 days; for longer, use `undrift adopt --mode alert`")
     if not 0 < len(reason.strip()) <= 500:
         raise Refused("a pause needs a reason, of at most 500 characters")
@@ -192,7 +192,9 @@ def _first(baseline: Baseline, live: Live, state: State, forgotten: Mapping[str,
     """Revisions go on from where they were when it was forgotten, so that a file exported then is stale."""
     baseline = replace(baseline, revision=forgotten.get(live.resource, 0) + 1, vpc=live.vpc, names=live.names)
     others = set(live.others - baseline.items.keys())
-    memory = Memory(baseline.revision, read_at=dict.fromkeys(baseline.sections, now), ids=live.ids, others=others)
+    memory = ResourceStatus(
+        baseline.revision, read_at=dict.fromkeys(baseline.sections, now), ids=live.ids, others=others
+    )
     return Revision(None, Guard(baseline, memory), state, _policy_text(baseline.policy))
 
 
@@ -213,8 +215,8 @@ def _policy_text(policy: Policy) -> str:
 def _checked(runtime: Runtime, revisions: list[Revision]) -> list[Revision]:
     new = {revision.resource: revision.new.baseline for revision in revisions if revision.new}
     for resource, baseline in new.items():
-        if len(baseline.items) > MOST_ITEMS or len(pack(baseline)["B"]) > MOST_PACKED_BYTES:
-            limit = f"{MOST_ITEMS} items, or {MOST_PACKED_BYTES // 1000} KB compressed"
+        if len(baseline.items) > MAX_ITEMS or len(pack(baseline)["B"]) > MAX_PACKED_BYTES:
+            limit = f"{MAX_ITEMS} items, or {MAX_PACKED_BYTES // 1000} KB compressed"
             raise Refused(f"the baseline of {resource} is above the limit of {limit}", resource)
     if claimants := {kind_of(resource): resource for resource, baseline in new.items() if claims(baseline)}:
         stored = {

@@ -18,10 +18,10 @@ from undrift.storage.resources import transition
 from undrift.storage.scopes import FORGOTTEN
 from undrift.storage.table import ConditionFailed, row
 
-MOST_ANNOUNCED_SINGLY = 20
+MAX_ANNOUNCED_SINGLY = 20
 # A transaction takes 100 actions and 4 MB.
-MOST_ACTIONS = 100
-MOST_BYTES = 3_000_000
+MAX_ACTIONS = 100
+MAX_BYTES = 3_000_000
 
 
 class Revision(Struct):
@@ -101,7 +101,7 @@ def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: 
         caller = Caller(operator)
         return Incident(new_id(now), resource, state, now, detail=detail, changes=changes, caller=caller, ended_at=now)
 
-    singly = len(revisions) <= MOST_ANNOUNCED_SINGLY
+    singly = len(revisions) <= MAX_ANNOUNCED_SINGLY
     if not singly:
         first = revisions[0]
         names = ", ".join(revision.resource for revision in revisions[:5])
@@ -126,7 +126,7 @@ def _transactions(units: Iterator[_Unit]) -> Iterator[tuple[list[_Unit], list[Js
         more = unit.actions
         # DynamoDB counts the whole item that an update touches, not only what is sent.
         weight = len(json.encode(more)) + len(json.encode(unit.revision.old if unit.revision else None)) // 2
-        if batch and (len(actions) + len(more) > MOST_ACTIONS or size + weight > MOST_BYTES):
+        if batch and (len(actions) + len(more) > MAX_ACTIONS or size + weight > MAX_BYTES):
             yield batch, actions
             batch, actions, size = [], [], 0
         batch.append(unit)

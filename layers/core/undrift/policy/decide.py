@@ -8,7 +8,7 @@ from msgspec import Struct
 from undrift.model import timers
 from undrift.model.incident import Reason
 from undrift.model.resource import Drift, Edits, Mode, Policy
-from undrift.model.status import Memory, Pause, Track
+from undrift.model.status import ItemStatus, Pause, ResourceStatus
 
 
 class Question(Enum):
@@ -56,7 +56,7 @@ class Situation(Struct, frozen=True):
     cuts: Callable[[Edits], bool] = lambda edits: False
 
 
-def decide(drift: Sequence[Drift], situation: Situation, memory: Memory, now: float) -> dict[str, Verdict]:
+def decide(drift: Sequence[Drift], situation: Situation, memory: ResourceStatus, now: float) -> dict[str, Verdict]:
     heard_at = max((cause.heard_at for cause in memory.causes if not cause.own), default=0)
     verdicts = {item.ref: _Item(item, memory.tracks[item.ref], situation, heard_at, now).verdict() for item in drift}
     edits = {ref: verdict.to for ref, verdict in verdicts.items() if isinstance(verdict, Revert)}
@@ -76,7 +76,7 @@ def decide(drift: Sequence[Drift], situation: Situation, memory: Memory, now: fl
 
 class _Item(Struct):
     drift: Drift
-    track: Track
+    track: ItemStatus
     situation: Situation
     heard_at: float  # When the resource's latest event arrived.
     now: float

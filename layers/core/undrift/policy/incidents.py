@@ -11,7 +11,7 @@ from typing import NamedTuple
 from undrift.model import timers
 from undrift.model.incident import HOLDS, Caller, Change, Incident, Reason, State, new_id
 from undrift.model.resource import Drift, Edits
-from undrift.model.status import Blame, Guard, Memory, Track
+from undrift.model.status import Attribution, Guard, ItemStatus, ResourceStatus
 from undrift.policy.decide import Alert, Follow, Revert, Verdict
 
 NOBODY = Caller("")
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     detail: str = ""
 
 
-def _outcome(verdict: Verdict, item: Drift, track: Track) -> Outcome | None:
+def _outcome(verdict: Verdict, item: Drift, track: ItemStatus) -> Outcome | None:
     match verdict:
         case Revert(reason=Reason.NONE) if item.pinned and track.fighting:
             return Outcome(State.FIGHTING, Reason.FIGHT)
@@ -49,7 +49,7 @@ def record(guard: Guard, drift: Sequence[Drift], verdicts: Mapping[str, Verdict]
             continue
         if outcome.state not in (State.REPAIRING, State.FIGHTING, State.FOLLOWED):
             track.hold = outcome.reason if outcome.reason in HOLDS else track.hold
-            nobodys = None if outcome.reason is Reason.IMPORTED else Blame(NOBODY, "", "", now, item.found)
+            nobodys = None if outcome.reason is Reason.IMPORTED else Attribution(NOBODY, "", "", now, item.found)
             track.reported = track.blame or nobodys
             track.writing = None
         incident, change = memory.incidents.get(track.incident), told.get((track.incident, item.ref))
@@ -102,14 +102,14 @@ def _open(guard: Guard, outcome: Outcome, items: list[Drift], now: float) -> Non
         track.incident = incident.id
 
 
-def _shared(memory: Memory, tracks: list[Track], values: Edits) -> Incident | None:
+def _shared(memory: ResourceStatus, tracks: list[ItemStatus], values: Edits) -> Incident | None:
     """The incident that has just these items, with these values."""
     incident = memory.incidents.get(tracks[0].incident)
     same = incident and all(track.incident == incident.id for track in tracks)
     return incident if incident and same and {c.ref: c.after for c in incident.changes} == values else None
 
 
-def _attribute(incident: Incident, blame: Blame) -> None:
+def _attribute(incident: Incident, blame: Attribution) -> None:
     incident.caller, incident.call, incident.changed_at = blame.caller, blame.call, blame.at
     incident.event_id, incident.filed = blame.event_id.partition("#")[0], False
 
@@ -126,7 +126,7 @@ def note_missing(guard: Guard, now: float) -> None:
         incident.detail = "The resource was deleted."
     deleted = Incident(new_id(now), guard.resource, State.DELETED, memory.missing_since)
     if cause := next((cause for cause in reversed(memory.causes) if not cause.sections), None):
-        _attribute(deleted, Blame(cause.caller, cause.call, cause.id, cause.at, None))
+        _attribute(deleted, Attribution(cause.caller, cause.call, cause.id, cause.at, None))
     memory.incidents[deleted.id] = deleted
     memory.tracks, memory.causes = {}, []
 
@@ -134,7 +134,7 @@ def note_missing(guard: Guard, now: float) -> None:
 def close(guard: Guard, now: float) -> None:
     """Ends the incidents that have no item left."""
     memory = guard.memory
-    members: dict[str, list[Track]] = defaultdict(list)
+    members: dict[str, list[ItemStatus]] = defaultdict(list)
     for track in memory.tracks.values():
         members[track.incident].append(track)
     for incident in memory.incidents.values():
@@ -145,7 +145,7 @@ def close(guard: Guard, now: float) -> None:
             track.incident = ""
 
 
-def _review(incident: Incident, tracks: list[Track], missing: bool, now: float) -> None:
+def _review(incident: Incident, tracks: list[ItemStatus], missing: bool, now: float) -> None:
     if incident.state is State.DELETED:
         if not missing:
             incident.move(State.RESOLVED, now, detail="The resource exists again.")

@@ -7,7 +7,7 @@ from msgspec import Struct
 from undrift.model import timers
 from undrift.model.incident import Caller, Change, Reason
 from undrift.model.resource import DENIED, Drift, Edits, Items, Live, Refused
-from undrift.model.status import Guard, Memory, Track
+from undrift.model.status import Guard, ItemStatus, ResourceStatus
 from undrift.policy.decide import Alert, Revert, Verdict, Wait
 from undrift.policy.transitions import settle, start_afresh
 
@@ -43,7 +43,7 @@ class Order(Struct):
         if self.reason is Reason.UNDO:
             drift = [item for item in drift if item.ref not in self.ordered]
             for ref in sorted(self.ordered):
-                track, after = tracks.setdefault(ref, Track()), self.changes[ref].after
+                track, after = tracks.setdefault(ref, ItemStatus()), self.changes[ref].after
                 track.found, track.drifting, track.since, track.hold = after, True, now, Reason.UNDO
                 track.blame, track.vouched, track.gone_at, track.undone_by = None, None, 0, self.operator
                 drift.append(Drift(ref, guard.baseline.items.get(ref), after))
@@ -51,7 +51,7 @@ class Order(Struct):
             start_afresh(tracks[ref])
         return drift
 
-    def _check(self, change: Change, live: Live, wanted: Edits, track: Track | None, now: float) -> None:
+    def _check(self, change: Change, live: Live, wanted: Edits, track: ItemStatus | None, now: float) -> None:
         ref, found = change.ref, live.items.get(change.ref)
         if live.deleting:
             self.left[ref] = "the resource is being deleted"
@@ -64,7 +64,7 @@ class Order(Struct):
         elif self.reason is Reason.FIX and (ref not in wanted or wanted[ref] != change.after):
             self.left[ref] = "its baseline changed after the plan was shown"
 
-    def review(self, memory: Memory) -> None:
+    def review(self, memory: ResourceStatus) -> None:
         """Notes which of the writes that were sent have finished, or have failed for good."""
         for ref in self.unsettled & self.sent.keys() & memory.tracks.keys():
             track = memory.tracks[ref]
@@ -73,7 +73,7 @@ class Order(Struct):
             elif not track.writing and track.repaired_at >= self.sent[ref]:
                 self.done.add(ref)
 
-    def note_sent(self, refs: Collection[str], memory: Memory, journalled_at: float, now: float) -> None:
+    def note_sent(self, refs: Collection[str], memory: ResourceStatus, journalled_at: float, now: float) -> None:
         """That the operator may not write an item says nothing of the function's role, which decides afresh."""
         self.sent |= dict.fromkeys(refs, journalled_at)
         self.review(memory)
@@ -84,7 +84,7 @@ class Order(Struct):
                 start_afresh(track)
                 track.retry_at = now + timers.SOON
 
-    def verdicts(self, drift: list[Drift], memory: Memory, busy: bool, now: float) -> dict[str, Verdict]:
+    def verdicts(self, drift: list[Drift], memory: ResourceStatus, busy: bool, now: float) -> dict[str, Verdict]:
         """Other drift is left for the function, which writes under its own role."""
 
         def verdict(item: Drift) -> Verdict:
@@ -101,17 +101,17 @@ class Order(Struct):
         self.left |= {ref: verdict.detail for ref, verdict in verdicts.items() if isinstance(verdict, Alert)}
         return verdicts
 
-    def sign(self, memory: Memory, refs: Iterable[str]) -> None:
+    def sign(self, memory: ResourceStatus, refs: Iterable[str]) -> None:
         for incident in (memory.incidents[memory.tracks[ref].incident] for ref in refs):
             incident.operator = self.operator
             if self.reason is Reason.UNDO:
                 incident.caller = Caller(self.operator)
 
-    def pending(self, memory: Memory) -> bool:
+    def pending(self, memory: ResourceStatus) -> bool:
         """Whether an item is still being written, or waits for its turn."""
         self.review(memory)
         return bool(self.unsettled) and not memory.missing_since
 
-    def failures(self, memory: Memory) -> Items:
+    def failures(self, memory: ResourceStatus) -> Items:
         """Why each item that the order could not write was left."""
         return dict.fromkeys(self.changes, "the resource no longer exists") if memory.missing_since else self.left

@@ -4,34 +4,34 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from undrift.model import timers
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.model.incident import Caller, Reason, State
 from undrift.model.resource import Baseline, Drift, Live, section_of
-from undrift.model.status import Memory, Track
+from undrift.model.status import ItemStatus, ResourceStatus
 from undrift.policy.attribution import current, find_blame, last_words, still_vouched
 
-MOST_CAUSES = 500  # With the baseline, a resource's memory must fit one 400 KB table item.
+MAX_EVENTS = 500  # With the baseline, a resource's memory must fit one 400 KB table item.
 
 Trusts = Callable[[Caller, str], bool]
 
 
-def hear(memory: Memory, causes: Iterable[Cause], now: float) -> None:
+def hear(memory: ResourceStatus, causes: Iterable[Event], now: float) -> None:
     """Events repeat, and the history repeats them again."""
     known = {cause.id for cause in memory.causes}
     for cause in causes:
         if cause.id not in known:
             known.add(cause.id)
-            cause.heard_at, cause.done_at = now, 0 if cause.touch.update else cause.at
+            cause.heard_at, cause.done_at = now, 0 if cause.effect.update else cause.at
             memory.causes.append(cause)
 
 
-def unexplained_by_controllers(drift: list[Drift], live: Live, memory: Memory) -> list[Drift]:
+def unexplained_by_controllers(drift: list[Drift], live: Live, memory: ResourceStatus) -> list[Drift]:
     """Drops what controllers add. The built-in patterns never hide an item added from the console."""
 
     def hidden(item: Drift) -> bool:
         if item.want is not None or not (item.ref in live.others or item.ref in memory.others):
             return False
-        track = memory.tracks.get(item.ref) or Track(clean_at=memory.read_at.get(section_of(item.ref), 0))
+        track = memory.tracks.get(item.ref) or ItemStatus(clean_at=memory.read_at.get(section_of(item.ref), 0))
         if track.drifting and item.ref not in memory.others:
             return False
         # A console edit to what a controller added earlier is for that controller to repair.
@@ -43,16 +43,22 @@ def unexplained_by_controllers(drift: list[Drift], live: Live, memory: Memory) -
     return [item for item in drift if not hidden(item)]
 
 
-def _added(cause: Cause, ref: str, memory: Memory) -> bool:
+def _added(cause: Event, ref: str, memory: ResourceStatus) -> bool:
     """Writing a tag does not say whether it was there before. Only an earlier read does."""
-    return cause.touch.creates or ref not in memory.others
+    return cause.effect.creates or ref not in memory.others
 
 
 class Observation:
     """One read of some sections, against one baseline."""
 
     def __init__(
-        self, memory: Memory, baseline: Baseline, live: Live, sections: Collection[str], trusts: Trusts, now: float
+        self,
+        memory: ResourceStatus,
+        baseline: Baseline,
+        live: Live,
+        sections: Collection[str],
+        trusts: Trusts,
+        now: float,
     ) -> None:
         self.memory, self.baseline, self.live = memory, baseline, live
         self.sections, self.trusts, self.now = sections, trusts, now
@@ -78,15 +84,15 @@ class Observation:
         self.blame(drift)
         memory.read_at |= dict.fromkeys(self.sections, self.now)
         memory.revision, memory.missing_since = self.baseline.revision, 0
-        memory.causes = [cause for cause in memory.causes if self.still_matters(cause)][-MOST_CAUSES:]
+        memory.causes = [cause for cause in memory.causes if self.still_matters(cause)][-MAX_EVENTS:]
         return drift
 
-    def has_seen(self, cause: Cause) -> bool:
+    def has_seen(self, cause: Event) -> bool:
         """Whether another read would show no more of what the call did."""
         unguarded = bool(cause.sections) and set(cause.sections).isdisjoint(self.baseline.sections)
         return unguarded or (bool(cause.done_at) and (self.now >= cause.settles_at or cause.shows_in(self.live.items)))
 
-    def was_written(self, ref: str, track: Track) -> bool:
+    def was_written(self, ref: str, track: ItemStatus) -> bool:
         """Whether a journalled write took effect, though its pass crashed or got no reply."""
         write = track.writing
         if not write or self.updating(ref) or self.live.items.get(ref) != write.value:
@@ -100,7 +106,7 @@ class Observation:
     def updating(self, ref: str) -> bool:
         return any(ref in refs for refs in self.memory.updates.values())
 
-    def still_matters(self, cause: Cause) -> bool:
+    def still_matters(self, cause: Event) -> bool:
         # Deleting a cluster can take longer than other causes are kept.
         running = not cause.done_at or (self.live.deleting and not cause.sections)
         return running or max(cause.heard_at, cause.done_at) > self.now - timers.HISTORY
@@ -112,7 +118,7 @@ class Observation:
         """An id outlives its item for as long as an event about it matters: while the item is wanted back."""
         memory = self.memory
         for ids, rekeyed_at in ((memory.ids, memory.rekeyed_at), (self.live.ids, {})):
-            if any(len(cause.known_ids) < len(cause.touch.by_id) for cause in memory.causes):
+            if any(len(cause.known_ids) < len(cause.effect.by_id) for cause in memory.causes):
                 refs: dict[str, list[str]] = defaultdict(list)
                 for ref, item_id in ids.items():
                     refs[item_id].append(ref)
@@ -126,7 +132,7 @@ class Observation:
         memory.rekeyed_at = dict.fromkeys(rekeyed, self.now) | earlier
 
     def drifting(self, item: Drift) -> None:
-        track = self.memory.tracks.setdefault(item.ref, Track())
+        track = self.memory.tracks.setdefault(item.ref, ItemStatus())
         revised = self.memory.revision != self.baseline.revision
         if track.drifting and revised and track.found == item.want != item.found:
             self.end(track, accepted=True)  # And it has been changed again before a pass saw that.
@@ -145,7 +151,7 @@ class Observation:
         track.repairs = [at for at in track.repairs if at > self.now - timers.FIGHT_WINDOW]
         track.fighting = len(track.repairs) >= timers.FIGHT_REPAIRS or (track.fighting and bool(track.repairs))
 
-    def clean(self, ref: str, track: Track) -> None:
+    def clean(self, ref: str, track: ItemStatus) -> None:
         if track.drifting and not self.updating(ref):
             track.gone_at = track.gone_at or self.now
             accepted = self.live.items.get(ref) == track.found or not self.was_read(ref)
@@ -156,12 +162,12 @@ class Observation:
         if not track.drifting and self.now >= track.forget_at:
             del self.memory.tracks[ref]
 
-    def end(self, track: Track, accepted: bool) -> None:
+    def end(self, track: ItemStatus, accepted: bool) -> None:
         if incident := self.memory.incidents.get(track.incident):
             incident.detail = "The baseline or its policy now allows it." if accepted else "It was changed back."
         settle(track)
 
-    def is_gone(self, ref: str, track: Track) -> bool:
+    def is_gone(self, ref: str, track: ItemStatus) -> bool:
         """One clean read may be stale. Ending an incident takes a second, or a later event that agrees."""
         if not track.incident or self.now >= track.gone_at + timers.SETTLE:
             return True
@@ -173,18 +179,18 @@ class Observation:
     def blame(self, drift: list[Drift]) -> None:
         """Also called when the history has added causes."""
         self.resolve_ids()
-        naming: dict[str, list[Cause]] = defaultdict(list)
+        naming: dict[str, list[Event]] = defaultdict(list)
         broad = []
         for cause in self.memory.causes:
-            if cause.touch.cleared or cause.touch.vague or cause.touch.by_id:
+            if cause.effect.cleared or cause.effect.vague or cause.effect.by_id:
                 broad.append(cause)
             else:
-                for ref in cause.touch.wrote:
+                for ref in cause.effect.wrote:
                     naming[ref].append(cause)
         for item in drift:
             self.blame_one(item, naming[item.ref] + broad)
 
-    def blame_one(self, item: Drift, causes: list[Cause]) -> None:
+    def blame_one(self, item: Drift, causes: list[Event]) -> None:
         ref, track = item.ref, self.memory.tracks[item.ref]
         causes = current(causes, ref, track)
 
@@ -203,11 +209,11 @@ class Observation:
             track.vouched = None if track.objection else blame
 
 
-def start_afresh(track: Track) -> None:
+def start_afresh(track: ItemStatus) -> None:
     track.attempts, track.failing_since, track.retry_at, track.full, track.stuck = 0, 0, 0, False, ""
 
 
-def settle(track: Track) -> None:
+def settle(track: ItemStatus) -> None:
     """The item no longer drifts. Only a fight's incident outlives that."""
     track.drifting, track.gone_at, track.hold = False, 0, Reason.NONE
     track.blame = track.vouched = track.reported = track.writing = None
@@ -216,7 +222,7 @@ def settle(track: Track) -> None:
     start_afresh(track)
 
 
-def finish(memory: Memory, ref: str, baseline: Baseline, now: float) -> None:
+def finish(memory: ResourceStatus, ref: str, baseline: Baseline, now: float) -> None:
     """A journalled write has taken effect."""
     track = memory.tracks[ref]
     if track.writing is None:

@@ -9,7 +9,7 @@ from undrift.model.incident import Incident, id_floor
 from undrift.storage.table import Table, checked, number, number_in, row, text, unpack
 
 INCIDENTS = "incident"
-MOST_IN = 100  # Operands of IN.
+MAX_OPERANDS = 100  # Operands of IN.
 
 
 class History:
@@ -33,7 +33,7 @@ class History:
         now = self.table.aws.clock.now()
         wanted = None if resources is None else set(resources)
         # DynamoDB still reads the others, but does not send them.
-        few = {f"r{n}": text(each) for n, each in enumerate(wanted)} if wanted and len(wanted) <= MOST_IN else {}
+        few = {f"r{n}": text(each) for n, each in enumerate(wanted)} if wanted and len(wanted) <= MAX_OPERANDS else {}
         about = f"attribute_not_exists(about) OR about IN (:{', :'.join(few)})" if few else ""
         floor = text(id_floor(max(since, 0)))
         for item in self.table.query(INCIDENTS, "sk >= :floor", about, reverse=True, floor=floor, **few):

@@ -7,7 +7,7 @@ from msgspec import Struct, json
 
 from undrift.aws.clients import Aws, batches
 
-LONGEST_DELAY = 900  # SQS's limit. A longer wait takes several messages.
+MAX_DELAY = 900  # SQS's limit. A longer wait takes several messages.
 
 
 class Recheck(Struct, frozen=True, tag="recheck", omit_defaults=True):
@@ -47,7 +47,7 @@ class Queue:
         self.aws, self.url = aws, url
 
     def send(self, messages: Iterable[Message], delay: float = 0) -> None:
-        seconds = min(max(ceil(delay), 0), LONGEST_DELAY)
+        seconds = min(max(ceil(delay), 0), MAX_DELAY)
         for batch in batches(messages, 10):
             entries = [
                 {"Id": str(n), "MessageBody": json.encode(message).decode(), "DelaySeconds": seconds}

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
-from undrift.model.event import Cause
+from undrift.model.event import Event
 from undrift.model.resource import Baseline, key_of, section_of
-from undrift.model.status import Guard, Memory, Pause
+from undrift.model.status import Guard, Pause, ResourceStatus
 from undrift.storage.table import (
     FORMAT,
     ConditionFailed,
@@ -41,9 +41,9 @@ class LeaseLost(Exception):
 def decode(item: Json) -> Guard:
     return Guard(
         unpack(checked(item)["baseline"], Baseline),
-        unpack(item["recollection"], Memory),
+        unpack(item["recollection"], ResourceStatus),
         unpack(item["break_glass"], Pause) if "break_glass" in item else None,
-        [unpack(cause, Cause) for cause in item["inbox"]["L"]],
+        [unpack(cause, Event) for cause in item["inbox"]["L"]],
         int(number_in(item, "seq")),
         item.get("holder", {}).get("S", ""),
         number_in(item, "lease_until"),
@@ -113,7 +113,7 @@ class Store:
         values["prefix"] = text(prefix)
         return self.table.query(GUARDS, "begins_with(sk, :prefix)", where, reverse=False, **values)
 
-    def lease(self, resource: str, causes: Sequence[Cause], holder: str, now: float, until: float) -> Guard | None:
+    def lease(self, resource: str, causes: Sequence[Event], holder: str, now: float, until: float) -> Guard | None:
         """One write drops an unguarded id, stores the causes, takes a free lease and returns the record.
 
         The record's `holder` says who has the lease. If it is another, they will see the sequence move.

@@ -7,9 +7,9 @@ from typing import ClassVar, Self
 
 from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import Request
-from undrift.kinds.base import Call, Kind, Section, Shape, Trouble, items_of
+from undrift.kinds.base import Call, Failure, Kind, Section, Shape, items_of
 from undrift.kinds.tags import Tag, Tagging, check_count, controller_tags, reserved, tagged
-from undrift.model.event import UNSHOWN, Touch
+from undrift.model.event import UNSHOWN, Effect
 from undrift.model.plan import Plan
 from undrift.model.resource import Items, Live
 
@@ -50,7 +50,7 @@ TAGGING = Tagging(
 )
 
 
-def _tags_written(request: Request, removed: bool) -> Iterator[Touch]:
+def _tags_written(request: Request, removed: bool) -> Iterator[Effect]:
     groups: dict[str, dict[str, str | None]] = defaultdict(dict)
     for tag in request.params["tags"].each():
         value, flag = tag["value"].value, tag["propagateAtLaunch"].text
@@ -60,8 +60,8 @@ def _tags_written(request: Request, removed: bool) -> Iterator[Touch]:
         yield from tagged([name], wrote, among=request.arn("autoscaling", ""))
 
 
-def _deleted(request: Request) -> Iterator[Touch]:
-    yield Touch(request.params["autoScalingGroupName"].text, among=request.arn("autoscaling", ""))
+def _deleted(request: Request) -> Iterator[Effect]:
+    yield Effect(request.params["autoScalingGroupName"].text, among=request.arn("autoscaling", ""))
 
 
 def scaling_groups(aws: Aws, **params: object) -> Iterator[Json]:
@@ -72,7 +72,7 @@ class ScalingGroup(Kind):
     name = "Auto Scaling group"
     pattern = r"arn:aws[a-z-]*:autoscaling:[a-z0-9-]+:\d{12}:autoScalingGroup:[\w-]+:autoScalingGroupName/.+"
     link = "ec2/home?region={region}#AutoScalingGroupDetails:id={path[1]}"
-    sections = (Section("tags", GroupTag, Shape.MAP),)
+    sections = (Section("tags", GroupTag, Shape.MAP, metadata=True),)
     calls = (
         Call("autoscaling", "CreateOrUpdateTags", ("tags",), partial(_tags_written, removed=False)),
         Call("autoscaling", "DeleteTags", ("tags",), partial(_tags_written, removed=True)),
@@ -80,10 +80,10 @@ class ScalingGroup(Kind):
     )
     reads = ("autoscaling:DescribeAutoScalingGroups",)
     writes = ("autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
-    errors: ClassVar = {"ResourceContention": Trouble.LATER, "ResourceInUse": Trouble.LATER}
+    errors: ClassVar = {"ResourceContention": Failure.RETRYABLE, "ResourceInUse": Failure.RETRYABLE}
     indexed = False
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
         lives = {}
         for arns in batches(resources, 50):
             for group in scaling_groups(aws, AutoScalingGroupNames=[_name(arn) for arn in arns]):

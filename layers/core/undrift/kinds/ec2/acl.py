@@ -5,19 +5,19 @@ from typing import ClassVar, Literal, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, Request
-from undrift.kinds.base import Call, Item, Section, Shape, Trouble, deletion
+from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, Write
 from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
 from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
 from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
 from undrift.kinds.values import fields_of, service_from
-from undrift.model.event import Touch
+from undrift.model.event import Effect
 from undrift.model.packets import Service, canonical_cidr
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import DIRECTIONS, Items, Live, Refused, within
 
-MOST_ENTRIES = 40  # For each direction and address family, with the quota fully raised.
+MAX_ENTRIES = 40  # For each direction and address family, with the quota fully raised.
 
 
 class Entry(Item, frozen=True):
@@ -66,25 +66,25 @@ def _value(entry: Fields) -> str:
     return str(Action(entry["ruleAction"].text.lower() == "allow", service, cidr))
 
 
-def _entry_written(request: Request) -> Iterator[Touch]:
+def _entry_written(request: Request) -> Iterator[Effect]:
     acl = request.params["networkAclId"].text
     try:
         deleted = not request.params["ruleAction"]
-        yield Touch(acl, {_ref(request.params): None if deleted else _value(request.params)})
+        yield Effect(acl, {_ref(request.params): None if deleted else _value(request.params)})
     except ValueError:
-        yield Touch(acl, vague=True)
+        yield Effect(acl, vague=True)
 
 
-def _subnet_created(request: Request) -> Iterator[Touch]:
+def _subnet_created(request: Request) -> Iterator[Effect]:
     # A new subnet joins its VPC's default ACL, whose name is the VPC's id.
     subnet = request.response["subnet"]["subnetId"].text
-    yield Touch(request.params["vpcId"].text, {f"subnets/{subnet}": ""}, among="acl-")
+    yield Effect(request.params["vpcId"].text, {f"subnets/{subnet}": ""}, among="acl-")
 
 
-def _ipv6_changed(request: Request) -> Iterator[Touch]:
+def _ipv6_changed(request: Request) -> Iterator[Effect]:
     # AWS adds or removes IPv6 entries in the default ACL. It is read at once, but no item is named.
     if vpc := request.params["vpcId"].text or request.response["vpcId"].text:
-        yield Touch(vpc, among="acl-")
+        yield Effect(vpc, among="acl-")
 
 
 def _step(acl: str, direction: str, write: Write) -> Step:
@@ -103,7 +103,7 @@ def _step(acl: str, direction: str, write: Write) -> Step:
 
 class NetworkAcl(SubnetHolder):
     name = "network ACL"
-    pattern = ec2_id("acl")
+    pattern, prefix = ec2_id("acl"), "acl-"
     link = "vpcconsole/home?region={region}#NetworkAclDetails:networkAclId={id}"
     noun, id_filter = "NetworkAcl", "network-acl-id"
     sections = (Section("ingress", Entry, Shape.LIST), Section("egress", Entry, Shape.LIST), SUBNETS, TAGS)
@@ -117,7 +117,7 @@ class NetworkAcl(SubnetHolder):
         *association_calls(noun, "acl-"),
         *EC2_TAG_CALLS,
         deletion("ec2", "DeleteNetworkAcl", lambda r: r.params["networkAclId"].text),
-        Call("ec2", "DeleteVpc", (), lambda r: [Touch(r.params["vpcId"].text, among="acl-")]),
+        Call("ec2", "DeleteVpc", (), lambda r: [Effect(r.params["vpcId"].text, among="acl-")]),
     )
     reads = ("ec2:DescribeNetworkAcls", "ec2:DescribeSubnets")
     writes = (
@@ -128,9 +128,9 @@ class NetworkAcl(SubnetHolder):
         *TAG_WRITES,
     )
     errors: ClassVar = {
-        "NetworkAclEntryAlreadyExists": Trouble.RACE,
-        "InvalidNetworkAclEntry.NotFound": Trouble.RACE,
-        "InvalidAssociationID.NotFound": Trouble.RACE,
+        "NetworkAclEntryAlreadyExists": Failure.CONFLICT,
+        "InvalidNetworkAclEntry.NotFound": Failure.CONFLICT,
+        "InvalidAssociationID.NotFound": Failure.CONFLICT,
     }
 
     def parse(self, described: Json) -> Live:
@@ -143,8 +143,8 @@ class NetworkAcl(SubnetHolder):
         super().validate(aws, live, items)
         for direction in DIRECTIONS:
             families = [action.ipv6 for action in actions(items, direction).values()]
-            if max(families.count(True), families.count(False)) > MOST_ENTRIES:
-                raise Refused(f"an ACL holds at most {MOST_ENTRIES} entries a direction and family", ref=direction)
+            if max(families.count(True), families.count(False)) > MAX_ENTRIES:
+                raise Refused(f"an ACL holds at most {MAX_ENTRIES} entries a direction and family", ref=direction)
 
     def plan(self, live: Live, target: Items) -> Plan:
         first: list[Step] = []

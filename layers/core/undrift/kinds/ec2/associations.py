@@ -9,7 +9,7 @@ from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Request
 from undrift.kinds.base import Call, Item, Section, Shape
 from undrift.kinds.ec2.base import Ec2Kind, Subnet, Vpc
-from undrift.model.event import ById, Touch
+from undrift.model.event import ById, Effect
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, changed, key_of, section_of, within
 
@@ -30,15 +30,15 @@ SUBNETS = Section("subnets", Member, Shape.LIST, exclusive=True)
 
 
 def association_calls(noun: str, prefix: str) -> tuple[Call, ...]:
-    def moved(request: Request) -> Iterator[Touch]:
+    def moved(request: Request) -> Iterator[Effect]:
         # The request names neither the subnet nor its old holder: only the old association.
         old, new = request.params["associationId"].text, request.response["newAssociationId"].text
-        yield Touch(old, by_id=(ById(old, None),), among=prefix)
-        yield Touch(request.params[f"{noun}Id"].text, by_id=(ById(new, ""),))
+        yield Effect(old, by_id=(ById(old, None),), among=prefix)
+        yield Effect(request.params[f"{noun}Id"].text, by_id=(ById(new, ""),))
 
-    def deleted(request: Request) -> Iterator[Touch]:
+    def deleted(request: Request) -> Iterator[Effect]:
         subnet = request.params["subnetId"].text
-        yield Touch(subnet, {f"subnets/{subnet}": None}, among=prefix)
+        yield Effect(subnet, {f"subnets/{subnet}": None}, among=prefix)
 
     return (
         Call("ec2", f"Replace{noun}Association", ("subnets",), moved, indexed=False),

@@ -23,7 +23,7 @@ class Ec2Kind(Kind):
     def describe(self, aws: Aws, by: str, values: Iterable[str]) -> Iterator[Json]:
         return aws.describe(f"Describe{self.noun}s", f"{self.noun}s", by, values)
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
         lives = map(self.parse, self.describe(aws, self.id_filter, resources))
         return {live.resource: live for live in lives}
 

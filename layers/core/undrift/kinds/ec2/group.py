@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import IDS, Section, Shape, Trouble
+from undrift.kinds.base import Failure, Section, Shape
 from undrift.kinds.ec2.base import TAG_WRITES, Ec2Kind, ec2_id
 from undrift.kinds.ec2.group_calls import CALLS
 from undrift.kinds.ec2.rules import INTERNET, Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
@@ -43,17 +43,17 @@ class SecurityGroup(Ec2Kind):
         *TAG_WRITES,
     )
     errors: ClassVar = {
-        "InvalidPermission.Duplicate": Trouble.RACE,
-        "InvalidPermission.NotFound": Trouble.RACE,
-        "InvalidSecurityGroupRuleId.NotFound": Trouble.RACE,
+        "InvalidPermission.Duplicate": Failure.CONFLICT,
+        "InvalidPermission.NotFound": Failure.CONFLICT,
+        "InvalidSecurityGroupRuleId.NotFound": Failure.CONFLICT,
     }
 
     def __init__(self) -> None:
         self._is_classic_balancer: dict[str, bool] = {}  # A group's name never changes.
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
         """Only the rule listing has ids, and only the group has tags: most reads need one of the two."""
-        listed = IDS in sections and any(direction in sections for direction in DIRECTIONS)
+        listed = ids and any(direction in sections for direction in DIRECTIONS)
         rules: dict[str, list[Json]] = defaultdict(list)
         if listed:
             for rule in aws.describe("DescribeSecurityGroupRules", "SecurityGroupRules", "group-id", resources):

@@ -7,7 +7,7 @@ from typing import Any
 from undrift.aws.fields import Fields, Request
 from undrift.kinds.base import Call
 from undrift.kinds.ec2.rules import Reach, canonical_peer
-from undrift.model.event import ById, Touch
+from undrift.model.event import ById, Effect
 from undrift.model.packets import Service
 from undrift.model.resource import DIRECTIONS
 
@@ -39,23 +39,23 @@ def _requested(request: Request) -> dict[str, str]:
     return rules | dict([_flat(request.params)] if request.params["ipProtocol"] else [])
 
 
-def _touch(request: Request, listed: list[Fields], **effect: Any) -> Touch:
+def _effect(request: Request, listed: list[Fields], **effect: Any) -> Effect:
     group = request.params["groupId"].text or next((rule["groupId"].text for rule in listed), "")
     # In a default VPC, a call may give only the group's name.
-    return Touch(group or request.params["groupName"].text, among="" if group else "sg-", **effect)
+    return Effect(group or request.params["groupName"].text, among="" if group else "sg-", **effect)
 
 
-def _authorized(direction: str, request: Request) -> Iterator[Touch]:
+def _authorized(direction: str, request: Request) -> Iterator[Effect]:
     listed = request.response["securityGroupRuleSet"].each()
     try:
         rules = dict(map(_flat, listed)) or _requested(request)
     except ValueError:
         rules = {}
     wrote = {f"{direction}/{key}": description for key, description in rules.items()}
-    yield _touch(request, listed, wrote=wrote, vague=not wrote, creates=True)
+    yield _effect(request, listed, wrote=wrote, vague=not wrote, creates=True)
 
 
-def _revoked(direction: str, request: Request) -> Iterator[Touch]:
+def _revoked(direction: str, request: Request) -> Iterator[Effect]:
     listed = request.response["revokedSecurityGroupRuleSet"].each()
     ids = [rule.text or rule["securityGroupRuleId"].text for rule in request.params["securityGroupRuleIds"].each()]
     try:
@@ -66,20 +66,20 @@ def _revoked(direction: str, request: Request) -> Iterator[Touch]:
     except ValueError:
         keys, vague = [], not ids
     by_id = () if listed and keys else tuple(ById(rule, None) for rule in ids)
-    yield _touch(request, listed, wrote={f"{direction}/{key}": None for key in keys}, by_id=by_id, vague=vague)
+    yield _effect(request, listed, wrote={f"{direction}/{key}": None for key in keys}, by_id=by_id, vague=vague)
 
 
-def _described(direction: str, request: Request) -> Iterator[Touch]:
+def _described(direction: str, request: Request) -> Iterator[Effect]:
     listed = request.params["securityGroupRuleDescriptions"] or request.params["securityGroupRuleDescription"]
     by_id = tuple(ById(rule["securityGroupRuleId"].text, rule["description"].value) for rule in listed.each())
     try:
         wrote = {f"{direction}/{key}": description for key, description in _requested(request).items()}
     except ValueError:
         wrote = {}
-    yield _touch(request, [], wrote=wrote, by_id=by_id, vague=not (wrote or by_id))
+    yield _effect(request, [], wrote=wrote, by_id=by_id, vague=not (wrote or by_id))
 
 
-def _modified(request: Request) -> Iterator[Touch]:
+def _modified(request: Request) -> Iterator[Effect]:
     # The record does not give the direction: the rule's id does.
     by_id = []
     try:
@@ -88,7 +88,7 @@ def _modified(request: Request) -> Iterator[Touch]:
             by_id.append(ById(update["securityGroupRuleId"].text, description, key))
     except ValueError:
         by_id = []
-    yield _touch(request, [], by_id=tuple(by_id), vague=not by_id)
+    yield _effect(request, [], by_id=tuple(by_id), vague=not by_id)
 
 
 CALLS = (
@@ -102,5 +102,5 @@ CALLS = (
         for direction in DIRECTIONS
     ),
     Call("ec2", "ModifySecurityGroupRules", DIRECTIONS, _modified, indexed=False),
-    Call("ec2", "DeleteSecurityGroup", (), lambda request: [_touch(request, [])]),
+    Call("ec2", "DeleteSecurityGroup", (), lambda request: [_effect(request, [])]),
 )

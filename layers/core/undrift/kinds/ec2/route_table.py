@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, Request
-from undrift.kinds.base import Call, Item, Section, Shape, Trouble, deletion
+from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
 from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
 from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
 from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
-from undrift.model.event import UNSHOWN, ById, Touch
+from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, key_of, section_of, within
@@ -99,24 +99,24 @@ def route_of(route: Fields) -> tuple[str, str]:
     return destination if destination.startswith("pl-") else canonical_cidr(destination), target
 
 
-def _route_written(request: Request) -> Iterator[Touch]:
+def _route_written(request: Request) -> Iterator[Effect]:
     table = request.params["routeTableId"].text
     try:
         destination, target = route_of(request.params)
     except ValueError:
-        yield Touch(table, vague=True)
+        yield Effect(table, vague=True)
     else:
-        yield Touch(table, {f"routes/{destination}": UNSHOWN if target.startswith("i-") else target or None})
+        yield Effect(table, {f"routes/{destination}": UNSHOWN if target.startswith("i-") else target or None})
 
 
-def _associated(request: Request) -> Iterator[Touch]:
+def _associated(request: Request) -> Iterator[Effect]:
     subnet = request.params["subnetId"].text
-    yield Touch(request.params["routeTableId"].text, {f"subnets/{subnet}": ""} if subnet else {})
+    yield Effect(request.params["routeTableId"].text, {f"subnets/{subnet}": ""} if subnet else {})
 
 
-def _disassociated(request: Request) -> Iterator[Touch]:
+def _disassociated(request: Request) -> Iterator[Effect]:
     association = request.params["associationId"].text
-    yield Touch(association, by_id=(ById(association, None),), among="rtb-")
+    yield Effect(association, by_id=(ById(association, None),), among="rtb-")
 
 
 def _length(destination: str) -> int:
@@ -133,7 +133,7 @@ def _step(table: str, verb: str, destination: str, target: str = "") -> Step:
 
 class RouteTable(SubnetHolder):
     name = "route table"
-    pattern = ec2_id("rtb")
+    pattern, prefix = ec2_id("rtb"), "rtb-"
     link = "vpcconsole/home?region={region}#RouteTableDetails:RouteTableId={id}"
     noun, id_filter = "RouteTable", "route-table-id"
     has_main = True
@@ -159,10 +159,10 @@ class RouteTable(SubnetHolder):
         *TAG_WRITES,
     )
     errors: ClassVar = {
-        "RouteAlreadyExists": Trouble.RACE,
-        "InvalidRoute.NotFound": Trouble.RACE,
-        "Resource.AlreadyAssociated": Trouble.RACE,
-        "InvalidAssociationID.NotFound": Trouble.RACE,
+        "RouteAlreadyExists": Failure.CONFLICT,
+        "InvalidRoute.NotFound": Failure.CONFLICT,
+        "Resource.AlreadyAssociated": Failure.CONFLICT,
+        "InvalidAssociationID.NotFound": Failure.CONFLICT,
     }
 
     def parse(self, described: Json) -> Live:

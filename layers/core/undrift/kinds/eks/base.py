@@ -1,6 +1,7 @@
 """What EKS clusters and nodegroups share: tags, named settings, and updates that take minutes."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from hashlib import sha256
 from typing import ClassVar, Self
 from urllib.parse import unquote
 
@@ -8,8 +9,9 @@ from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import Request
-from undrift.kinds.base import Call, Item, Kind, Trouble, Update
+from undrift.kinds.base import Call, Failure, Item, Kind, Update
 from undrift.kinds.tags import TAGGING_API_CALLS, Tagging, added_map, check_count, removed, reserved, tagged
+from undrift.model.plan import Step
 from undrift.model.resource import Items, Live, Refused, within
 
 NOT_FOUND = "ResourceNotFoundException"
@@ -82,10 +84,10 @@ class EksKind(Kind):
     indexed = False
     errors: ClassVar = {
         # One update at a time, even while the status is ACTIVE.
-        "ResourceInUseException": Trouble.LATER,
+        "ResourceInUseException": Failure.RETRYABLE,
         # Only the message tells an update that would change nothing from an invalid one.
-        "InvalidParameterException:already at the desired configuration": Trouble.RACE,
-        "InvalidParameterException:No changes needed": Trouble.RACE,
+        "InvalidParameterException:already at the desired configuration": Failure.CONFLICT,
+        "InvalidParameterException:No changes needed": Failure.CONFLICT,
     }
 
     def names(self, arn: str) -> dict[str, str]:
@@ -95,7 +97,7 @@ class EksKind(Kind):
     def parse(self, found: Json) -> Live:
         raise NotImplementedError
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
         lives = (self.parse(found) for arn in resources if (found := described(aws, self.noun, **self.names(arn))))
         # A name can be reused. What answers to it is the same resource only if the ARN is.
         return {live.resource: live for live in lives if live.resource in resources}
@@ -105,6 +107,16 @@ class EksKind(Kind):
         for key, value in within(items, "tags").items():
             if reserved(value) and live.items.get(f"tags/{key}") != value:
                 raise Refused("EKS reserves aws: at the start of a tag's value too", ref=f"tags/{key}")
+
+    def cluster_of(self, resource: str) -> str:
+        return resource.split("/")[1]
+
+    def send(self, aws: Aws, step: Step, attempt: str) -> str:
+        if not step.starts_update:
+            return super().send(aws, step, attempt)
+        # botocore would invent a new token on each call, and a retry after a crash would be a second update.
+        token = sha256(f"{attempt} {step.params}".encode()).hexdigest()
+        return str(aws.call("eks", step.operation, **step.params, clientRequestToken=token)["update"]["id"])
 
     def progress(self, aws: Aws, resource: str, update: str) -> Update:
         names = self.names(resource)

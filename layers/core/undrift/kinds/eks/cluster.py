@@ -11,7 +11,7 @@ from undrift.kinds.base import Call, Item, Section, Shape, deletion
 from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, cluster_names, described, eks_arn
 from undrift.kinds.tags import TAGS, controller_tags, tag_items
 from undrift.kinds.values import one_of, switch
-from undrift.model.event import UNSHOWN, Touch
+from undrift.model.event import UNSHOWN, Effect
 from undrift.model.incident import Change
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Plan, Step
@@ -84,16 +84,16 @@ def _cluster(request: Request) -> str:
     return request.arn("eks", f"cluster/{name}") if name else ""
 
 
-def _updated(request: Request) -> Iterator[Touch]:
+def _updated(request: Request) -> Iterator[Effect]:
     update = request.response["update"]["id"].text
     try:
         wrote = _given(request.params)
     except ValueError:
-        yield Touch(_cluster(request), vague=True, update=update)
+        yield Effect(_cluster(request), vague=True, update=update)
         return
     if PUBLIC in wrote:  # Switching the endpoint may reset its CIDRs, and the two are repaired together.
         wrote.setdefault(PUBLIC_CIDRS, UNSHOWN)
-    yield Touch(_cluster(request), wrote, update=update)
+    yield Effect(_cluster(request), wrote, update=update)
 
 
 def _endpoint(target: Items) -> Json:

@@ -9,7 +9,7 @@ from undrift.kinds.base import Call, Item, Section, Shape, items_of
 from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, described, eks_arn
 from undrift.kinds.eks.cluster import Cluster
 from undrift.kinds.tags import TAGS, controller_tags, tag_items
-from undrift.model.event import Touch
+from undrift.model.event import Effect
 from undrift.model.packets import whole
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, changed, key_of, section_of, within
@@ -77,7 +77,7 @@ def _name(request: Request) -> str:
     return f"{cluster}/{name.text}" if name else ""
 
 
-def _updated(request: Request) -> Iterator[Touch]:
+def _updated(request: Request) -> Iterator[Effect]:
     labels, taints = request.params["labels"], request.params["taints"]
     wrote: dict[str, str | None] = {f"labels/{key.text}": None for key in labels["removeLabels"].each()}
     wrote |= {f"labels/{key}": value.value for key, value in labels["addOrUpdateLabels"].pairs()}
@@ -88,7 +88,7 @@ def _updated(request: Request) -> Iterator[Touch]:
     except ValueError:
         vague = True
     update = request.response["update"]["id"].text
-    yield Touch(_name(request), wrote, vague=vague, update=update, among=request.arn("eks", "nodegroup/"))
+    yield Effect(_name(request), wrote, vague=vague, update=update, among=request.arn("eks", "nodegroup/"))
 
 
 def _update(live: Live, target: Items, refs: list[str]) -> Json:
@@ -126,7 +126,7 @@ class Nodegroup(EksKind):
     calls = (
         Call("eks", "UpdateNodegroupConfig", ("settings", "labels", "taints"), _updated),
         *TAG_CALLS,
-        Call("eks", "DeleteNodegroup", (), lambda r: [Touch(_name(r), among=r.arn("eks", "nodegroup/"))]),
+        Call("eks", "DeleteNodegroup", (), lambda r: [Effect(_name(r), among=r.arn("eks", "nodegroup/"))]),
     )
     reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate")
     writes = ("eks:UpdateNodegroupConfig", "eks:TagResource", "eks:UntagResource")

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, batches, error_code
 from undrift.aws.fields import Request
-from undrift.kinds.base import Call, Item, Kind, Section, Shape, Trouble, deletion
+from undrift.kinds.base import Call, Failure, Item, Kind, Section, Shape, deletion
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.elb import web_acl
 from undrift.kinds.elb.web_acl import ATTACHED, WEB_ACL
@@ -26,7 +26,7 @@ from undrift.kinds.tags import (
     tagged,
 )
 from undrift.kinds.values import switch
-from undrift.model.event import Touch
+from undrift.model.event import Effect
 from undrift.model.incident import Change
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Baseline, Items, Live, Refused, changed, key_of, section_of, within
@@ -86,16 +86,16 @@ def _arns(request: Request) -> list[str]:
     return [arn.text for arn in request.params["resourceArns"].each()]
 
 
-def _groups_set(request: Request) -> Iterator[Touch]:
+def _groups_set(request: Request) -> Iterator[Effect]:
     groups: dict[str, str | None] = {f"security_groups/{g.text}": "" for g in request.params["securityGroups"].each()}
-    yield Touch(_arn(request), groups, cleared=("security_groups",))
+    yield Effect(_arn(request), groups, cleared=("security_groups",))
 
 
-def _attributes_set(request: Request) -> Iterator[Touch]:
+def _attributes_set(request: Request) -> Iterator[Effect]:
     # A Classic load balancer's call has the same source and name, and no ARN.
     if not request.params["loadBalancerName"]:
         pairs = added(request.params["attributes"])
-        yield Touch(_arn(request), {f"attributes/{key}": value for key, value in pairs.items()})
+        yield Effect(_arn(request), {f"attributes/{key}": value for key, value in pairs.items()})
 
 
 def _described(aws: Aws, operation: str, key: str, field: str, arns: Sequence[str]) -> Iterator[Json]:
@@ -144,13 +144,13 @@ class LoadBalancer(Kind):
     )
     errors: ClassVar = {
         # A new web ACL or load balancer takes seconds to minutes to reach WAF.
-        "WAFUnavailableEntityException": Trouble.LATER,
-        web_acl.ABSENT: Trouble.LATER,
+        "WAFUnavailableEntityException": Failure.RETRYABLE,
+        web_acl.ABSENT: Failure.RETRYABLE,
     }
     batch = 100  # WAF answers one lookup a second.
     indexed = False
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str]) -> dict[str, Live]:
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
         described = _described(aws, "DescribeLoadBalancers", "LoadBalancers", "LoadBalancerArns", resources)
         found = {balancer["LoadBalancerArn"]: balancer for balancer in described}
         tags = balancer_tags(aws, list(found)) if "tags" in sections else {arn: {} for arn in found}

@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 from undrift.aws.clients import Aws, error_code
 from undrift.aws.fields import Request
 from undrift.kinds.base import Call, Item, Section, Shape
-from undrift.model.event import UNSHOWN, Touch
+from undrift.model.event import UNSHOWN, Effect
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused
 
@@ -34,8 +34,8 @@ class WebAcl(Item, frozen=True):
 WEB_ACL = Section("web_acl", WebAcl, Shape.ONE, trust=(FIREWALL_MANAGER,))
 
 
-def _associated(request: Request) -> Iterator[Touch]:
-    yield Touch(request.params["resourceArn"].text, {ATTACHED: request.params["webACLArn"].text or UNSHOWN})
+def _associated(request: Request) -> Iterator[Effect]:
+    yield Effect(request.params["resourceArn"].text, {ATTACHED: request.params["webACLArn"].text or UNSHOWN})
 
 
 CALLS = (
@@ -44,7 +44,7 @@ CALLS = (
         "wafv2",
         "DisassociateWebACL",
         ("web_acl",),
-        lambda r: [Touch(r.params["resourceArn"].text, {ATTACHED: None})],
+        lambda r: [Effect(r.params["resourceArn"].text, {ATTACHED: None})],
     ),
 )
 READS = (
