@@ -13,7 +13,6 @@ ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "layers" / "core"
 # Lambda's python3.13 runs on Amazon Linux 2023, whatever this machine is.
 PLATFORMS = ("manylinux_2_28_x86_64", "manylinux2014_x86_64")
-UNUSED = ("bin", "boto3/data", "boto3/examples")
 
 
 def install_dependencies(target: Path) -> None:
@@ -21,8 +20,7 @@ def install_dependencies(target: Path) -> None:
     options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--no-compile", "--only-binary=:all:"]
     pins = SOURCE / "requirements.txt"
     subprocess.run([sys.executable, "-m", "pip", "install", *options, *platforms, "-r", pins, "-t", target], check=True)
-    for folder in UNUSED:
-        shutil.rmtree(target / folder, ignore_errors=True)
+    shutil.rmtree(target / "bin", ignore_errors=True)
 
 
 def compile_bytecode(target: Path) -> None:

@@ -6,7 +6,7 @@ import tomllib
 from urllib.parse import quote
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 import undrift
 from tests.stack.iam import arn
@@ -196,7 +196,7 @@ def test_the_dashboard_is_optional_and_is_json():
 
 def test_every_samconfig_environment_is_complete_and_its_parameters_are_valid():
     config = tomllib.loads((ROOT / "samconfig.toml").read_text())
-    declared = YAML(typ="base").load(SOURCE)["Parameters"]
+    declared = yaml.load(SOURCE, yaml.BaseLoader)["Parameters"]
     deploys = [environment["deploy"]["parameters"] for name, environment in config.items() if name != "version"]
     assert {deploy["capabilities"] for deploy in deploys} == {"CAPABILITY_IAM"}
     overrides = [each.split("=") for deploy in deploys for each in deploy.get("parameter_overrides", ())]
@@ -206,7 +206,7 @@ def test_every_samconfig_environment_is_complete_and_its_parameters_are_valid():
 
 
 def test_a_webhook_url_is_refused_as_a_parameter():
-    pattern = YAML(typ="base").load(SOURCE)["Parameters"]["SlackWebhook"]["AllowedPattern"]
+    pattern = yaml.load(SOURCE, yaml.BaseLoader)["Parameters"]["SlackWebhook"]["AllowedPattern"]
     assert re.fullmatch(pattern, arn("secretsmanager", "secret:team/slack-Ab1Cd2"))
     assert not re.fullmatch(pattern, arn("secretsmanager", "secret:team/slack")), "IAM would not match it"
     assert not re.fullmatch(pattern, "https://hooks.slack.com/services/T0/B0/secret")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from undrift.alerts.message import Alert
+from undrift.alerts.message import AlertView
 from undrift.alerts.text import change_lines, story
 from undrift_cli.diffs import SEVERITIES, signed
 from undrift_cli.terminal import COMMAND, Line, indented
 
 
-def alert_lines(alert: Alert, brief: bool = False) -> Iterator[Line]:
+def alert_lines(alert: AlertView, brief: bool = False) -> Iterator[Line]:
     """`brief` leaves out what only a real incident's reader needs: where the call came from, and the ids."""
     yield [(alert.severity.upper(), SEVERITIES[alert.severity]), " ", (alert.summary, "bold")]
     for incident in alert.incidents:

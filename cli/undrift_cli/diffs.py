@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from undrift.alerts import wording
-from undrift.alerts.commands import Place, next_commands
+from undrift.alerts.commands import Deployment, next_commands
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Change, Incident, Severity
@@ -31,7 +31,7 @@ def title(sign: str, resource: str, remark: str = "") -> Line:
     return [signed(sign), f" {kind_of(resource).name} ", (resource, "bold"), (remark and f"  {remark}", "dim")]
 
 
-def incident_lines(incident: Incident, place: Place, most: int) -> Iterator[Line]:
+def incident_lines(incident: Incident, place: Deployment, most: int) -> Iterator[Line]:
     """An open incident ends with what to type."""
     yield [(incident.id, "bold"), "  ", (incident.state, SEVERITIES[incident.severity]), f"  {incident.resource}"]
     told = (wording.headline(incident), *wording.impacts(incident)[1:], wording.outcome(incident))

@@ -10,7 +10,7 @@ import typer
 from botocore.exceptions import ClientError
 from msgspec import ValidationError
 
-from undrift.alerts.commands import DEFAULT_STACK, Place
+from undrift.alerts.commands import DEFAULT_STACK, Deployment
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.controller.runtime import Runtime
 from undrift.model.resource import Refused
@@ -108,8 +108,8 @@ class Deployed(Online):
             raise Refused(f"stack {self.stack!r} is not undrift's, or is not ready: its status is {state}") from None
 
     @cached_property
-    def place(self) -> Place:
-        return Place.of(self.runtime.settings)
+    def place(self) -> Deployment:
+        return Deployment.of(self.runtime.settings)
 
     @property
     def where(self) -> Json:

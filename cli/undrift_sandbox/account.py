@@ -7,6 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from moto.core.exceptions import ServiceException
+from msgspec import convert
 
 from undrift.alerts import message, text
 from undrift.aws.clients import Clock, Json
@@ -28,7 +29,7 @@ class Alert(Json):
     @property
     def email(self) -> str:
         ours = self.get("source") == "undrift"
-        return text.body(message.Alert.model_validate_json(self.message)) if ours else self.message
+        return text.body(convert(self, message.AlertView)) if ours else self.message
 
 
 @dataclass

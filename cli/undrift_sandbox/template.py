@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, SequenceNode
-from ruamel.yaml.constructor import SafeConstructor
+import yaml
 
 from undrift.aws.clients import Json
 from undrift_sandbox.callers import ACCOUNT, REGION
@@ -38,13 +37,14 @@ ARNS = {
 }
 
 
-class _ShortForms(SafeConstructor):
+class _ShortForms(yaml.SafeLoader):
     """Reads `!Sub x` as `{"Fn::Sub": x}`."""
 
     def intrinsic(self, name: str, node: Any) -> Json:
-        if isinstance(node, MappingNode):
+        value: Any
+        if isinstance(node, yaml.MappingNode):
             value = self.construct_mapping(node, deep=True)
-        elif isinstance(node, SequenceNode):
+        elif isinstance(node, yaml.SequenceNode):
             value = self.construct_sequence(node, deep=True)
         else:
             value = self.construct_scalar(node)
@@ -55,15 +55,14 @@ _ShortForms.add_multi_constructor("!", _ShortForms.intrinsic)
 
 
 @cache
-def _source() -> Any:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _ShortForms
-    return yaml.load(ROOT / "template.yaml")
+def _parsed(text: str) -> Any:
+    return yaml.load(text, _ShortForms)
 
 
 class Template:
-    def __init__(self, parameters: Mapping[str, str]) -> None:
-        self._source = _source()
+    def __init__(self, parameters: Mapping[str, str], text: str | None = None) -> None:
+        """`text` stands in for the file's."""
+        self._source = _parsed(text or (ROOT / "template.yaml").read_text(encoding="utf-8"))
         declared = self._source.get("Parameters", {})
         if unknown := parameters.keys() - declared.keys():
             raise ValueError(f"template.yaml has no parameter {', '.join(sorted(unknown))}")

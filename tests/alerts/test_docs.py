@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from undrift.alerts.commands import Place, next_commands
-from undrift.alerts.message import compose
+from undrift.alerts.commands import Deployment, next_commands
+from undrift.alerts.message import as_json, compose
 from undrift.model.incident import Impact, Reason, State
 from undrift_cli.main import app
 
 PAGE = (Path(__file__).parents[2] / "docs" / "alerts.md").read_text()
-PLACE = Place("123456789012", "us-east-1")
+PLACE = Deployment("123456789012", "us-east-1")
 
 
 def example(language):
@@ -21,7 +21,7 @@ def example(language):
 
 def test_the_example_is_what_is_sent(incident):
     reverted = incident(steps=["AuthorizeSecurityGroupEgress egress/all 0.0.0.0/0"], repairs=1)
-    assert json.loads(example("json")) == compose([reverted], PLACE).model_dump(mode="json")
+    assert json.loads(example("json")) == json.loads(as_json(compose([reverted], PLACE)))
 
 
 def test_every_state_and_reason_is_listed():
@@ -33,7 +33,7 @@ def test_a_page_is_resolved_by_a_group_that_holds_its_incident(incident):
     exec(example("python"), names)
 
     def actions(*incidents):
-        events = names["pagerduty_events"](compose(incidents, PLACE).model_dump(mode="json"), "key")
+        events = names["pagerduty_events"](json.loads(as_json(compose(incidents, PLACE))), "key")
         return [(event["event_action"], event["dedup_key"]) for event in events]
 
     cut, name = Impact(("DNS was cut.",)), incident().id

@@ -4,20 +4,21 @@ import traceback
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from msgspec.structs import replace
 
 from undrift.alerts import slack, webhook
-from undrift.alerts.commands import Place
-from undrift.alerts.message import compose
+from undrift.alerts.commands import Deployment
+from undrift.alerts.message import as_json, compose
 from undrift.model.incident import Caller, Change, Impact, Reason, State
 from undrift_sandbox import FakeClock
 
-PLACE = Place("123456789012", "eu-west-1")
+PLACE = Deployment("123456789012", "eu-west-1")
 MARKUP = "<!channel> <@U1> <https://example.com|here> ``` & @here"
 SECRET_PATH = "/services/not-for-logs"
 
 
 def posted(*incidents):
-    return slack.payload("", compose(incidents, PLACE).model_dump_json())
+    return slack.payload("", as_json(compose(incidents, PLACE)))
 
 
 def texts(payload):
@@ -64,8 +65,8 @@ def test_a_burst_has_an_undo_for_each_revert_and_counts_what_it_leaves_out(incid
 
 
 def test_a_split_alert_is_posted_once(incident):
-    second = compose([incident()], PLACE).model_copy(update={"part": 2, "parts": 2})
-    assert slack.payload("", second.model_dump_json()) is None
+    second = replace(compose([incident()], PLACE), part=2, parts=2)
+    assert slack.payload("", as_json(second)) is None
 
 
 def test_alarms():

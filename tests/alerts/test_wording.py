@@ -4,12 +4,12 @@ import pytest
 
 from undrift.alerts import text, wording
 from undrift.alerts.callers import opponent, who
-from undrift.alerts.commands import Place, next_commands
+from undrift.alerts.commands import Deployment, next_commands
 from undrift.alerts.message import compose, view
 from undrift.alerts.phrases import span
 from undrift.model.incident import HOLDS, Caller, Change, Impact, Reason, State
 
-PLACE = Place("123456789012", "eu-west-1")
+PLACE = Deployment("123456789012", "eu-west-1")
 ROLE = "arn:aws:iam::123456789012:role/ops/ci"
 BALANCER = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:loadbalancer/app/shop/50dc6c495c0c9188"
 DETACHED = {"resource": BALANCER, "changes": [Change("web_acl/attached", "arn:acl", None)]}

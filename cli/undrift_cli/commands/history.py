@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
+from msgspec import to_builtins
 
 from undrift.alerts.message import view
 from undrift.alerts.phrases import count, moment
@@ -28,7 +29,7 @@ def history(
     resources = _named(cli, which) if which.ids else list(which.guards(cli)) if which.scope(cli) else None
     with cli.term.progress("Reading"):
         incidents = list(runtime.history.list(resources, start))
-    data = [view(incident, cli.place).model_dump(mode="json") for incident in incidents] if cli.as_json else []
+    data = [to_builtins(view(incident, cli.place)) for incident in incidents] if cli.as_json else []
     cli.term.result(data, _lines(cli, incidents, start))
     return Exit.FINE
 

@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
+from msgspec import ValidationError, convert
 
-from undrift.alerts.message import Alert
+from undrift.alerts.message import AlertView
 from undrift.aws.clients import Json
 from undrift.model.resource import Refused
 from undrift_cli.announcements import alert_lines
@@ -86,7 +86,7 @@ def _show_alert(term: Terminal, published: Json) -> None:
         print(json.dumps(published), flush=True)
         return
     try:
-        term.say("", *alert_lines(Alert.model_validate(published)))
+        term.say("", *alert_lines(convert(published, AlertView)))
     except ValidationError:  # Anyone may publish to the topic.
         term.say("", json.dumps(published))
 

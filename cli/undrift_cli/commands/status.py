@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from undrift.alerts.callers import short_name
@@ -79,7 +80,7 @@ def _time(at: float) -> str:
 
 def _data(cli: Deployed, standing: Standing) -> Json:
     def shown(incident: Incident) -> Json:
-        return view(incident, cli.place).model_dump(mode="json")
+        return dict(to_builtins(view(incident, cli.place)))
 
     sweep = standing.sweep
     return cli.where | {

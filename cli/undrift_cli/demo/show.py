@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, chdir
 from tempfile import TemporaryDirectory
 
+from msgspec import to_builtins
+
 from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift_cli.demo.cases import CASES
@@ -39,5 +41,5 @@ def _play(term: Terminal, name: str) -> Json:
         except Unexpected as error:
             failure = str(error)
             stage.show([[(f"✗ {failure}", "bold red")]])
-    alerts = [alert.model_dump(mode="json") for alert in stage.alerts]
+    alerts = to_builtins(stage.alerts)
     return {"case": name, "ok": failure is None, "failure": failure, "checks": stage.checks, "alerts": alerts}

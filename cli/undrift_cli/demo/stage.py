@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from io import StringIO
 from pathlib import Path
 
+from msgspec import convert
 from rich.console import Console
 
-from undrift.alerts.message import Alert, IncidentView
+from undrift.alerts.message import AlertView, IncidentView
 from undrift.aws.clients import Aws, Clock
 from undrift_cli.announcements import alert_lines
 from undrift_cli.invocation import Host
@@ -58,7 +59,7 @@ class Stage:
     def __init__(self, box: Sandbox, term: Terminal) -> None:
         self.box, self.estate, self.term = box, box.estate, term
         self.checks: list[str] = []
-        self.alerts: list[Alert] = []
+        self.alerts: list[AlertView] = []
         self._aws = Aws(box.aws().client, Delivering(box))
 
     def show(self, lines: Iterable[Line], margin: Span = "") -> None:
@@ -91,7 +92,7 @@ class Stage:
         self.box.advance(UNTIL_QUIET)
         if not self.box.alerts:
             raise Unexpected("no alert was published")
-        self.alerts += map(Alert.model_validate, self.box.alerts)
+        self.alerts += convert(self.box.alerts, list[AlertView])
         self.box.alerts.clear()
         self.term.say("")
         self.show(alert_lines(self.alerts[-1], brief=True), ("┃ ", "blue"))

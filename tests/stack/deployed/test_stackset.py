@@ -24,7 +24,7 @@ original = loader.source_to_code
 loader.source_to_code = lambda self, data, path, **more: compiled.append(path) or original(self, data, path, **more)
 for handler in handlers:
     runpy.run_path(handler)
-import undrift.alerts.topic, undrift.operations.scopes
+import aws_lambda_powertools.utilities.batch, undrift.alerts.topic, undrift.operations.scopes
 print(json.dumps([path for path in compiled if path.startswith(layer)]))
 """
 
@@ -85,6 +85,7 @@ def test_the_zipped_layer_is_complete_and_its_bytecode_is_still_valid(tmp_path):
     (archive,) = FOLDER.glob("code/CoreLayer-*.zip")
     with zipfile.ZipFile(archive) as zipped:
         zipped.extractall(tmp_path)
+    assert not {"boto3", "pydantic"} & {path.name for path in (tmp_path / "python").iterdir()}
     python = [ROOT / ".venv-sam/bin/python", "-I", "-S", "-B", "-c", COLD_START]
     started = subprocess.run([*python, tmp_path / "python", *ROOT.glob("functions/*/app.py")], capture_output=True)
     assert started.returncode == 0, started.stderr.decode()

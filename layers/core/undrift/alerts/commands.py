@@ -14,7 +14,7 @@ class Command(NamedTuple):
     line: str
 
 
-class Place(NamedTuple):
+class Deployment(NamedTuple):
     """A deployment. Whoever pastes a command may have another Region as their default."""
 
     account: str
@@ -31,18 +31,18 @@ class Place(NamedTuple):
         return shlex.join(("undrift", *filter(None, words), "--region", self.region, *stack))
 
 
-def next_commands(incident: Incident, place: Place) -> list[Command]:
+def next_commands(incident: Incident, deployment: Deployment) -> list[Command]:
     """At least one, the likeliest first."""
 
     def command(purpose: str, verb: str, *options: str) -> Command:
-        return Command(purpose, place.command(verb, incident.resource, *options))
+        return Command(purpose, deployment.command(verb, incident.resource, *options))
 
-    undo = Command("If the change was needed, put it back", place.command("undo", incident.id))
+    undo = Command("If the change was needed, put it back", deployment.command("undo", incident.id))
     pause = command("To stop repairs for an hour", "pause", "--for", "1h", "--reason", f"incident {incident.id}")
     fix = command("To restore the baseline", "fix")
     accept = command("To keep the change", "accept")
     check = command("To see how it stands now", "check")
-    release = Command("To start repairs again", place.command("resume", "--all"))
+    release = Command("To start repairs again", deployment.command("resume", "--all"))
     match incident.state:
         case State.REVERTED | State.FIXED if incident.reason is not Reason.LEFTOVER:
             return [undo]
@@ -57,7 +57,7 @@ def next_commands(incident: Incident, place: Place) -> list[Command]:
         case State.DELETED:
             return [command("If it is meant to be gone", "forget")]
         case State.BRAKED:
-            return [Command("To see what was repaired", place.command("history", "--since", "1h")), release]
+            return [Command("To see what was repaired", deployment.command("history", "--since", "1h")), release]
         case State.PAUSED if incident.resource:
             return [command("To end the pause early", "resume")]
         case _:

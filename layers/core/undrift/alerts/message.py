@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from msgspec import Struct, json
 
 from undrift.alerts import wording
-from undrift.alerts.commands import Place, next_commands
+from undrift.alerts.commands import Deployment, next_commands
 from undrift.alerts.phrases import clip
 from undrift.kinds.registry import console_link, find_kind
 from undrift.model.incident import Change, Incident, Severity, State
 
-Status = Literal["open", "resolved"]
+Openness = Literal["open", "resolved"]
 SEVERITIES = list(Severity)  # The mildest first.
 MAX_VALUE = 2000
 
 
-class ChangeView(BaseModel):
+class ChangeView(Struct):
     item: str
     before: str | None
     after: str | None
@@ -28,12 +28,12 @@ class ChangeView(BaseModel):
         return wording.change_line(Change(self.item, self.before, self.after))
 
 
-class CommandView(BaseModel):
+class CommandView(Struct):
     purpose: str
     command: str
 
 
-class IncidentView(BaseModel):
+class IncidentView(Struct):
     """An incident as subscribers and `undrift history --json` get it."""
 
     id: str
@@ -42,7 +42,7 @@ class IncidentView(BaseModel):
     caller: str | None
     state: State
     reason: str | None
-    status: Status
+    status: Openness
     severity: Severity
     dedup_key: str
     headline: str
@@ -70,14 +70,14 @@ class IncidentView(BaseModel):
     commands: list[CommandView]
 
 
-class Alert(BaseModel):
+class AlertView(Struct, kw_only=True):
     """One message. The parts of a split one differ only in `part` and `incidents`."""
 
     version: Literal[1] = 1
     source: Literal["undrift"] = "undrift"
     summary: str
     severity: Severity
-    state: Status
+    state: Openness
     dedup_key: str
     account: str
     region: str
@@ -88,15 +88,19 @@ class Alert(BaseModel):
     incidents: list[IncidentView]
 
     @property
-    def place(self) -> Place:
-        return Place(self.account, self.region, self.stack)
+    def deployment(self) -> Deployment:
+        return Deployment(self.account, self.region, self.stack)
+
+
+def as_json(shown: AlertView | IncidentView) -> str:
+    return json.encode(shown).decode()
 
 
 def _time(at: float | None) -> datetime | None:
     return None if at is None else datetime.fromtimestamp(round(at, 3), UTC)
 
 
-def view(incident: Incident, place: Place, most: int | None = None) -> IncidentView:
+def view(incident: Incident, deployment: Deployment, most: int | None = None) -> IncidentView:
     """With `most`, its size is bounded: lists stop at that length, and values at MAX_VALUE."""
 
     def short(value: str | None) -> str | None:
@@ -135,9 +139,9 @@ def view(incident: Incident, place: Place, most: int | None = None) -> IncidentV
         changed_at=_time(incident.changed_at),
         seen_at=datetime.fromtimestamp(round(incident.seen_at, 3), UTC),
         ended_at=_time(incident.ended_at),
-        lasted_seconds=None if incident.lasted is None else round(incident.lasted, 3),
-        link=console_link(incident.resource, place.partition, place.region) if linked else None,
-        commands=[CommandView(purpose=purpose, command=line) for purpose, line in next_commands(incident, place)],
+        lasted_seconds=None if incident.lasted is None else round(float(incident.lasted), 3),
+        link=console_link(incident.resource, deployment.partition, deployment.region) if linked else None,
+        commands=[CommandView(purpose=purpose, command=line) for purpose, line in next_commands(incident, deployment)],
     )
 
 
@@ -145,17 +149,17 @@ def worst_first(incidents: Sequence[Incident]) -> list[Incident]:
     return sorted(incidents, key=lambda one: (-SEVERITIES.index(one.severity), not one.open, one.id))
 
 
-def compose(incidents: Sequence[Incident], place: Place, most: int | None = None) -> Alert:
+def compose(incidents: Sequence[Incident], deployment: Deployment, most: int | None = None) -> AlertView:
     incidents = worst_first(incidents)
     ids = sorted(incident.id for incident in incidents)
-    return Alert(
+    return AlertView(
         summary=wording.summary(incidents),
         severity=incidents[0].severity,
         state="open" if any(incident.open for incident in incidents) else "resolved",
         dedup_key=ids[0] if len(ids) == 1 else f"group-{hashlib.sha256(' '.join(ids).encode()).hexdigest()[:20]}",
-        account=place.account,
-        region=place.region,
-        stack=place.stack,
+        account=deployment.account,
+        region=deployment.region,
+        stack=deployment.stack,
         total=len(incidents),
-        incidents=[view(incident, place, most) for incident in incidents],
+        incidents=[view(incident, deployment, most) for incident in incidents],
     )

@@ -1,9 +1,11 @@
 """Whatever arrives on the topic, as a Slack message. Pure."""
 
-from pydantic import BaseModel, Field, ValidationError
+from contextlib import suppress
+
+from msgspec import DecodeError, Struct, field, json
 
 from undrift.alerts import text
-from undrift.alerts.message import Alert, IncidentView
+from undrift.alerts.message import AlertView, IncidentView
 from undrift.alerts.phrases import printable
 from undrift.aws.clients import Json
 from undrift.model.incident import Severity, State
@@ -17,28 +19,25 @@ ICONS = {Severity.CRITICAL: ":rotating_light:", Severity.WARNING: ":warning:", S
 ENDED = ":white_check_mark:"
 
 
-class Alarm(BaseModel):
+class Alarm(Struct, kw_only=True):
     """A CloudWatch alarm's notification."""
 
-    name: str = Field(alias="AlarmName")
-    arn: str = Field("", alias="AlarmArn")
-    description: str | None = Field(None, alias="AlarmDescription")
-    state: str = Field(alias="NewStateValue")
-    reason: str = Field("", alias="NewStateReason")
+    name: str = field(name="AlarmName")
+    arn: str = field(default="", name="AlarmArn")
+    description: str | None = field(default=None, name="AlarmDescription")
+    state: str = field(name="NewStateValue")
+    reason: str = field(default="", name="NewStateReason")
 
 
 def payload(subject: str | None, message: str) -> Json | None:
     """None for the later parts of a split alert: the first has the summary, and more than Slack can show."""
-    try:
-        alert = Alert.model_validate_json(message)
+    with suppress(DecodeError, RecursionError):
+        alert = json.decode(message, type=AlertView)
         return _alert(alert) if alert.part == 1 else None
-    except ValidationError:
-        pass
-    try:
-        return _alarm(Alarm.model_validate_json(message))
-    except ValidationError:
-        title = printable(subject or "A message on undrift's topic")
-        return _message(title, [_section(escape(title)), _section(_code(message.splitlines()))])
+    with suppress(DecodeError, RecursionError):
+        return _alarm(json.decode(message, type=Alarm))
+    title = printable(subject or "A message on undrift's topic")
+    return _message(title, [_section(escape(title)), _section(_code(message.splitlines()))])
 
 
 def escape(words: str, most: int = MAX_CHARACTERS) -> str:
@@ -73,7 +72,7 @@ def _message(fallback: str, blocks: list[Json]) -> Json:
     return {"text": escape(fallback), "blocks": blocks, **inert}
 
 
-def _alert(alert: Alert) -> Json:
+def _alert(alert: AlertView) -> Json:
     over = all(incident.state in (State.RESOLVED, State.FOLLOWED) for incident in alert.incidents)
     blocks = [_section(f"{ENDED if over else ICONS[alert.severity]} *{escape(alert.summary)}*")]
     room, shown = MAX_IN_ALL, 0
@@ -85,7 +84,7 @@ def _alert(alert: Alert) -> Json:
         blocks += more
         shown += 1
     if shown < alert.total:
-        blocks.append(_section(f"{alert.total - shown} more:\n{_code([alert.place.command('history')])}"))
+        blocks.append(_section(f"{alert.total - shown} more:\n{_code([alert.deployment.command('history')])}"))
     return _message(alert.summary, [*blocks, _context(escape(text.footer(alert)))])
 
 

@@ -1,18 +1,18 @@
 """An alert as plain text, for e-mail and terminals."""
 
-from undrift.alerts.message import Alert, IncidentView
+from undrift.alerts.message import AlertView, IncidentView
 from undrift.alerts.phrases import clip
 
 MAX_SUBJECT = 99  # SNS refuses 100 characters, and any control character.
 DIVIDER = "\n\n----\n\n"
 
 
-def subject(alert: Alert) -> str:
+def subject(alert: AlertView) -> str:
     part = f" {alert.part}/{alert.parts}" if alert.parts > 1 else ""
     return clip(f"[undrift{part}] {alert.summary}", MAX_SUBJECT)
 
 
-def footer(alert: Alert) -> str:
+def footer(alert: AlertView) -> str:
     return f"Account {alert.account}, {alert.region}, stack {alert.stack}. Severity: {alert.severity}."
 
 
@@ -38,6 +38,6 @@ def incident_text(incident: IncidentView, told: str = "") -> str:
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
-def body(alert: Alert) -> str:
+def body(alert: AlertView) -> str:
     incidents = DIVIDER.join(incident_text(incident, alert.summary) for incident in alert.incidents)
     return f"{alert.summary}\n\n{incidents}\n\n{footer(alert)}\n"

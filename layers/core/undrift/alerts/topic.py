@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
+from msgspec.structs import replace
 
 from undrift.alerts import text
-from undrift.alerts.commands import Place
-from undrift.alerts.message import Alert, IncidentView, compose
+from undrift.alerts.commands import Deployment
+from undrift.alerts.message import AlertView, IncidentView, as_json, compose
 from undrift.aws.clients import Aws, Json, is_transient
 from undrift.log import log
 from undrift.model.incident import Incident
@@ -17,7 +18,7 @@ from undrift.settings import Settings
 MAX_BYTES = 240_000
 # How many changes each incident shows. A message that is too large loses detail before it is split.
 DETAIL = (50, 5)
-ATTRIBUTES = {"source", "severity", "state", "account", "region", "stack"}
+ATTRIBUTES = ("source", "severity", "state", "account", "region", "stack")
 
 
 def publish(aws: Aws, settings: Settings, incidents: Sequence[Incident]) -> None:
@@ -27,10 +28,10 @@ def publish(aws: Aws, settings: Settings, incidents: Sequence[Incident]) -> None
     """
     if not incidents:
         return
-    parts = _parts(incidents, Place.of(settings))
+    parts = _parts(incidents, Deployment.of(settings))
     events = aws.client("sns").meta.events
     events.register("before-endpoint-resolution.sns", _go_to_topic, unique_id="undrift-topic-region")
-    _send(aws, settings.topic_arn, parts, Alert.model_dump_json)
+    _send(aws, settings.topic_arn, parts, as_json)
     # Raising repeats the alert for everyone, so a topic that may stay broken is only logged.
     try:
         _send(aws, settings.email_topic_arn, parts, text.body)
@@ -39,22 +40,18 @@ def publish(aws: Aws, settings: Settings, incidents: Sequence[Incident]) -> None
             raise
         log.exception("Could not publish to the e-mail topic", extra={"incident": incidents[0].id})
     try:
-        _send(aws, settings.central_topic_arn, parts, Alert.model_dump_json)
+        _send(aws, settings.central_topic_arn, parts, as_json)
     except (BotoCoreError, ClientError):
         log.exception("Could not publish to the central topic", extra={"incident": incidents[0].id})
 
 
-def _send(aws: Aws, topic: str, parts: list[Alert], render: Callable[[Alert], str]) -> None:
-    for alert in parts if topic else ():
-        values = alert.model_dump(mode="json", include=ATTRIBUTES)
-        aws.call(
-            "sns",
-            "Publish",
-            TopicArn=topic,
-            Subject=text.subject(alert),
-            Message=render(alert),
-            MessageAttributes={name: {"DataType": "String", "StringValue": value} for name, value in values.items()},
-        )
+def _send(aws: Aws, topic: str, parts: list[AlertView], render: Callable[[AlertView], str]) -> None:
+    if not topic:
+        return
+    for alert in parts:
+        attributes = {name: {"DataType": "String", "StringValue": str(getattr(alert, name))} for name in ATTRIBUTES}
+        message = {"Subject": text.subject(alert), "Message": render(alert), "MessageAttributes": attributes}
+        aws.call("sns", "Publish", TopicArn=topic, **message)
 
 
 def _go_to_topic(builtins: Json, params: Json, context: Json, **_: Any) -> None:
@@ -64,16 +61,13 @@ def _go_to_topic(builtins: Json, params: Json, context: Json, **_: Any) -> None:
         builtins["AWS::Region"], context["signing"] = region, {"region": region}
 
 
-def _parts(incidents: Sequence[Incident], place: Place) -> list[Alert]:
+def _parts(incidents: Sequence[Incident], deployment: Deployment) -> list[AlertView]:
     for most in DETAIL:
-        alert = compose(incidents, place, most)
+        alert = compose(incidents, deployment, most)
         shares = _shares(alert.incidents)
         if len(shares) == 1 and _weight(shares[0][0]) <= MAX_BYTES:
             break
-    return [
-        alert.model_copy(update={"part": number, "parts": len(shares), "incidents": share})
-        for number, share in enumerate(shares, 1)
-    ]
+    return [replace(alert, part=number, parts=len(shares), incidents=share) for number, share in enumerate(shares, 1)]
 
 
 def _shares(incidents: list[IncidentView]) -> list[list[IncidentView]]:
@@ -90,5 +84,5 @@ def _shares(incidents: list[IncidentView]) -> list[list[IncidentView]]:
 
 
 def _weight(incident: IncidentView) -> int:
-    forms = (incident.model_dump_json(), text.incident_text(incident))
+    forms = (as_json(incident), text.incident_text(incident))
     return max(len(form.encode()) for form in forms) + len(text.DIVIDER)

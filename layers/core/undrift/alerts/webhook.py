@@ -5,8 +5,6 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from aws_lambda_powertools.utilities.parameters import SecretsProvider, SSMProvider
-
 from undrift.aws.clients import Aws, Clock, Json
 
 TIMEOUT = 5
@@ -20,10 +18,9 @@ class NotPosted(Exception):
 def read_url(aws: Aws, source: str) -> str:
     """From an SSM parameter's name or ARN, or a secret's ARN. It is read each time, so a rotation counts at once."""
     if source.startswith("arn:") and source.split(":")[2] == "secretsmanager":
-        value = SecretsProvider(boto3_client=aws.client("secretsmanager")).get(source)
+        url: str = aws.call("secretsmanager", "GetSecretValue", SecretId=source).get("SecretString", "").strip()
     else:
-        value = SSMProvider(boto3_client=aws.client("ssm")).get(source, decrypt=True)
-    url = value.strip() if isinstance(value, str) else ""
+        url = aws.call("ssm", "GetParameter", Name=source, WithDecryption=True)["Parameter"]["Value"].strip()
     if not url.startswith(("https://", "http://")):
         raise NotPosted("The Slack parameter or secret must hold the webhook's URL and nothing else")
     return url
