@@ -52,7 +52,7 @@ class Fields:
         return self.text or None
 
 
-class Request(NamedTuple):
+class LoggedRequest(NamedTuple):
     params: Fields
     response: Fields
     partition: str

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 from msgspec import Struct
 
 from undrift.aws.clients import Aws
-from undrift.aws.fields import Request
+from undrift.aws.fields import LoggedRequest
 from undrift.model.event import Effect
 from undrift.model.incident import Change
 from undrift.model.plan import Plan, Step
@@ -54,7 +54,7 @@ class Call(NamedTuple):
     service: str  # As in `ec2.amazonaws.com` and `aws.ec2`.
     name: str
     sections: tuple[str, ...]  # Empty for a call that deletes the resource.
-    effects: Callable[[Request], Iterable[Effect]]
+    effects: Callable[[LoggedRequest], Iterable[Effect]]
     indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
 
 
@@ -159,5 +159,5 @@ def items_of(section: str, items: Iterable[Item]) -> Items:
     return {f"{section}/{key}": value for key, value in (item.text() for item in items)}
 
 
-def deletion(service: str, name: str, resource: Callable[[Request], str]) -> Call:
+def deletion(service: str, name: str, resource: Callable[[LoggedRequest], str]) -> Call:
     return Call(service, name, (), lambda request: [Effect(resource(request))])

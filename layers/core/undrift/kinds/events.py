@@ -1,23 +1,16 @@
-"""CloudTrail: reading a record, and asking the history for those whose events were lost."""
+"""What CloudTrail's records say about guarded resources, by the calls that the kinds declare."""
 
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import UTC, datetime
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
-from msgspec import json
-
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import Fields, Request
+from undrift.aws.cloudtrail import history, read_entry
 from undrift.kinds.base import Call, Kind
 from undrift.kinds.registry import all_kinds, find_kind
 from undrift.model.event import Effect, Event
 from undrift.model.incident import Caller
-from undrift.model.resource import Refused
-
-MAX_LOOKED_UP = 500  # The history gives 50 records a page, and two pages a second.
 
 
 class Record(NamedTuple):
@@ -40,67 +33,23 @@ def _subscribed() -> dict[tuple[str, str], list[tuple[Kind, Call]]]:
     return dict(calls)
 
 
-def _caller(record: Fields) -> Caller:
-    identity = record["userIdentity"]
-    invoked_by = identity["invokedBy"].text
-    # "AWS Internal" appears on people's own calls.
-    service = invoked_by if invoked_by.endswith((".amazonaws.com", ".amazonaws.com.cn")) else ""
-    # Only the issuer names the role with its path. The caller picks the session's name.
-    arn = identity["sessionContext"]["sessionIssuer"]["arn"].text or identity["arn"].text
-    if service and (identity["type"].text in ("Root", "AWSService") or not arn):
-        arn = service
-    assumed = identity["type"].text == "AssumedRole"
-    return Caller(
-        arn or identity["onBehalfOf"]["userId"].text or identity["principalId"].text or "unknown",
-        # A stack deployed from the console carries the flag too, but it is a deploy, not an edit.
-        console=record["sessionCredentialFromConsole"].text.lower() == "true" and not service,
-        session=identity["arn"].text.rpartition("/")[2] if assumed else "",
-        address=record["sourceIPAddress"].text,
-        agent=record["userAgent"].text[:300],
-        invoked_by=service,
-    )
-
-
-def _unwrapped(fields: Fields, wrapper: str) -> Fields:
-    return fields[wrapper] or fields
-
-
 def read_record(data: Json, own_role: str = "") -> Record:
     """Takes a bare record. Raises Refused for anything else."""
-    record = Fields(data)
-    name, source = record["eventName"].text, record["eventSource"].text
-    try:
-        at = datetime.fromisoformat(record["eventTime"].text).timestamp()
-    except ValueError:
-        at = 0
-    if not (name and source and at):
-        raise Refused("not a CloudTrail record: it needs an eventName, an eventSource and an eventTime")
-    caller, region = _caller(record), record["awsRegion"].text
-    account = record["recipientAccountId"].text or record["userIdentity"]["accountId"].text
-    params = _unwrapped(record["requestParameters"], f"{name}Request")
-    # A dry run is logged as an error.
-    failed = bool(record["errorCode"].text) or params["dryRun"].text == "true"
-    partition = (record["userIdentity"]["arn"].text.split(":")[1:] or [_partition(region)])[0]
-    request = Request(params, _unwrapped(record["responseElements"], f"{name}Response"), partition, region, account)
-
-    touched: list[tuple[Call, Effect]] = []
-    lost = []
-    for kind, call in () if failed else _subscribed().get((source, name), ()):
+    event_id, source, name, at, caller, failed, request = read_entry(data)
+    record = Record(name, caller, request.account, request.region, failed, [], [])
+    own = caller.arn == own_role
+    if failed:
+        return record
+    for kind, call in _subscribed().get((source, name), ()):
         effects = list(call.effects(request))
-        touched += [(call, t) for t in effects if t.target and (t.among or find_kind(t.target) is kind)]
+        for effect in effects:
+            if effect.target and (effect.among or find_kind(effect.target) is kind):
+                numbered = f"{event_id}#{len(record.causes)}"
+                record.causes.append(Event(numbered, name, at, caller, call.sections, effect, own=own))
         # Above 100 KB, CloudTrail drops the parameters whole.
-        if not params or params["omitted"] or any(not effect.target for effect in effects):
-            lost.append(kind)
-    event_id = record["eventID"].text or f"{name}@{at}"
-    causes = [
-        Event(f"{event_id}#{n}", name, at, caller, call.sections, effect, own=caller.arn == own_role)
-        for n, (call, effect) in enumerate(touched)
-    ]
-    return Record(name, caller, account, region, failed, causes, lost)
-
-
-def _partition(region: str) -> str:
-    return "aws-cn" if region.startswith("cn-") else "aws-us-gov" if region.startswith("us-gov-") else "aws"
+        if not request.params or request.params["omitted"] or any(not effect.target for effect in effects):
+            record.lost.append(kind)
+    return record
 
 
 class Found(NamedTuple):
@@ -113,18 +62,14 @@ def look_up(
 ) -> Found:
     """Calls on one resource, which events may also know by `names`. The history takes one attribute a query."""
     relevant = (call for call in kind.calls if set(call.sections) & set(sections))
-    by_name = sorted({call.name for call in relevant if not (kind.indexed and call.indexed)})
-    queries = [("ResourceName", resource)] * kind.indexed + [("EventName", name) for name in by_name]
+    queries = sorted({("EventName", call.name) for call in relevant if not (kind.indexed and call.indexed)})
+    if kind.indexed:
+        queries.insert(0, ("ResourceName", resource))
     causes, complete_from = [], since
     for key, value in queries:
-        attribute = {"AttributeKey": key, "AttributeValue": value}
-        start = datetime.fromtimestamp(since, UTC)
-        listed = aws.pages("cloudtrail", "LookupEvents", "Events", LookupAttributes=[attribute], StartTime=start)
-        events = list(islice(listed, MAX_LOOKED_UP))  # Newest first.
-        if len(events) == MAX_LOOKED_UP:
-            complete_from = max(complete_from, events[-1]["EventTime"].timestamp())
-        for event in events:
-            causes += read_record(json.decode(event["CloudTrailEvent"]), own_role).causes
+        records, read_from = history(aws, key, value, since)
+        complete_from = max(complete_from, read_from)
+        causes += [cause for record in records for cause in read_record(record, own_role).causes]
 
     def about_it(effect: Effect) -> bool:
         return effect.target == resource or bool(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from undrift.aws.clients import Json, batches
-from undrift.aws.fields import Fields, Request
+from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Item, Section, Shape
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.plan import Plan, Step
@@ -128,16 +128,16 @@ def removed(keys: Fields) -> dict[str, str | None]:
     return {key.value or key["key"].value or UNSHOWN: None for key in keys.each()}
 
 
-def _ec2_resources(request: Request) -> list[str]:
+def _ec2_resources(request: LoggedRequest) -> list[str]:
     return [resource["resourceId"].text for resource in request.params["resourcesSet"].each()]
 
 
-def _ec2_untagged(request: Request) -> Iterator[Effect]:
+def _ec2_untagged(request: LoggedRequest) -> Iterator[Effect]:
     keys = removed(request.params["tagSet"])
     return tagged(_ec2_resources(request), keys, cleared=() if keys else ("tags",))
 
 
-def _listed_arns(request: Request) -> Iterator[str]:
+def _listed_arns(request: LoggedRequest) -> Iterator[str]:
     # The Tagging API reports the resources that it failed on inside a success.
     failed = {arn for arn, _ in request.response["failedResourcesMap"].pairs()}
     for arn in (unquote(arn.text) for arn in request.params["resourceARNList"].each()):

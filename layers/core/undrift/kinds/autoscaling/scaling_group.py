@@ -6,7 +6,7 @@ from functools import partial
 from typing import ClassVar, Self
 
 from undrift.aws.clients import Aws, Json, batches
-from undrift.aws.fields import Request
+from undrift.aws.fields import LoggedRequest
 from undrift.kinds.base import Call, Failure, Kind, Section, Shape, items_of
 from undrift.kinds.tags import Tag, Tagging, check_count, controller_tags, reserved, tagged
 from undrift.model.event import UNSHOWN, Effect
@@ -50,7 +50,7 @@ TAGGING = Tagging(
 )
 
 
-def _tags_written(request: Request, removed: bool) -> Iterator[Effect]:
+def _tags_written(request: LoggedRequest, removed: bool) -> Iterator[Effect]:
     groups: dict[str, dict[str, str | None]] = defaultdict(dict)
     for tag in request.params["tags"].each():
         value, flag = tag["value"].value, tag["propagateAtLaunch"].text
@@ -60,7 +60,7 @@ def _tags_written(request: Request, removed: bool) -> Iterator[Effect]:
         yield from tagged([name], wrote, among=request.arn("autoscaling", ""))
 
 
-def _deleted(request: Request) -> Iterator[Effect]:
+def _deleted(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(request.params["autoScalingGroupName"].text, among=request.arn("autoscaling", ""))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import ClassVar, Literal, Self
 
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import Fields, Request
+from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
-from undrift.kinds.ec2.acl_order import Action, Write
+from undrift.kinds.ec2.acl_order import Action, EntryWrite
 from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
 from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
 from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
@@ -66,7 +66,7 @@ def _value(entry: Fields) -> str:
     return str(Action(entry["ruleAction"].text.lower() == "allow", service, cidr))
 
 
-def _entry_written(request: Request) -> Iterator[Effect]:
+def _entry_written(request: LoggedRequest) -> Iterator[Effect]:
     acl = request.params["networkAclId"].text
     try:
         deleted = not request.params["ruleAction"]
@@ -75,19 +75,19 @@ def _entry_written(request: Request) -> Iterator[Effect]:
         yield Effect(acl, vague=True)
 
 
-def _subnet_created(request: Request) -> Iterator[Effect]:
+def _subnet_created(request: LoggedRequest) -> Iterator[Effect]:
     # A new subnet joins its VPC's default ACL, whose name is the VPC's id.
     subnet = request.response["subnet"]["subnetId"].text
     yield Effect(request.params["vpcId"].text, {f"subnets/{subnet}": ""}, among="acl-")
 
 
-def _ipv6_changed(request: Request) -> Iterator[Effect]:
+def _ipv6_changed(request: LoggedRequest) -> Iterator[Effect]:
     # AWS adds or removes IPv6 entries in the default ACL. It is read at once, but no item is named.
     if vpc := request.params["vpcId"].text or request.response["vpcId"].text:
         yield Effect(vpc, among="acl-")
 
 
-def _step(acl: str, direction: str, write: Write) -> Step:
+def _step(acl: str, direction: str, write: EntryWrite) -> Step:
     params: Json = {"NetworkAclId": acl, "Egress": direction == "egress", "RuleNumber": write.number}
     if write.action:
         allows, service, cidr = write.action

@@ -35,16 +35,16 @@ class Action(NamedTuple):
 Entries = dict[int, Action]
 
 
-class Write(NamedTuple):
+class EntryWrite(NamedTuple):
     verb: Literal["Create", "Replace", "Delete"]
     number: int
     action: Action | None = None
-    restore: "Write | None" = None
+    restore: "EntryWrite | None" = None
 
 
-class Order(NamedTuple):
-    first: list[Write]
-    last: list[Write]  # Deletes, which wait until the other direction's adds have succeeded too.
+class EntryOrder(NamedTuple):
+    first: list[EntryWrite]
+    last: list[EntryWrite]  # Deletes, which wait until the other direction's adds have succeeded too.
     copies: Entries
 
 
@@ -63,7 +63,7 @@ class Agreement:
     def allowed_by(self, entries: Entries) -> bool:
         return not split(entries, self.allowed)[1]
 
-    def survives(self, live: Entries, order: Order, denials: bool) -> bool:
+    def survives(self, live: Entries, order: EntryOrder, denials: bool) -> bool:
         """Whether it holds after every write. Each can change only what its old or its new entry matches."""
         for write in order.first + order.last:
             touched = [action.box for action in (live.get(write.number), write.action) if action]
@@ -75,7 +75,7 @@ class Agreement:
         return True
 
 
-def safe_order(live: Entries, target: Entries, full: bool, reserved: Set[int] = frozenset()) -> Order | None:
+def safe_order(live: Entries, target: Entries, full: bool, reserved: Set[int] = frozenset()) -> EntryOrder | None:
     """None if there is no safe way. With `full`, the ACL has no room for one more entry. Copies avoid `reserved`."""
     plain = _order(live, target, {})
     writes = plain.first + plain.last
@@ -96,21 +96,21 @@ def safe_order(live: Entries, target: Entries, full: bool, reserved: Set[int] = 
     return _order(live, target, copies)
 
 
-def _order(live: Entries, target: Entries, copies: Entries) -> Order:
+def _order(live: Entries, target: Entries, copies: Entries) -> EntryOrder:
     """Copy, write upwards, delete downwards.
 
     On the way up, every live entry is still there, in order, and so is a prefix of the target. On the way
     down, the whole target is there, and a prefix of the live entries. Either way, the first entry that a
     packet matches is its first match in one of the two.
     """
-    first = [Write("Create", number, action) for number, action in copies.items()]
+    first = [EntryWrite("Create", number, action) for number, action in copies.items()]
     first += [
-        Write("Replace" if number in live else "Create", number, action)
+        EntryWrite("Replace" if number in live else "Create", number, action)
         for number, action in sorted(target.items())
         if live.get(number) != action
     ]
-    last = [Write("Delete", number) for number in sorted((live | copies).keys() - target.keys(), reverse=True)]
-    return Order(first, last, copies)
+    last = [EntryWrite("Delete", number) for number in sorted((live | copies).keys() - target.keys(), reverse=True)]
+    return EntryOrder(first, last, copies)
 
 
 def _copies(live: Entries, target: Entries, reserved: Set[int]) -> Entries:
@@ -127,10 +127,10 @@ def _copies(live: Entries, target: Entries, reserved: Set[int]) -> Entries:
     return copies
 
 
-def _one_at_a_time(live: Entries, writes: list[Write], agreement: Agreement, room: int) -> Order | None:
+def _one_at_a_time(live: Entries, writes: list[EntryWrite], agreement: Agreement, room: int) -> EntryOrder | None:
     """Without copies: takes any write that is safe now and fits. A create that fails undoes the delete before it."""
     state, left = live, list(writes)
-    done: list[Write] = []
+    done: list[EntryWrite] = []
     restore = None
     while left:
         outcomes = ((write, _after(state, write)) for write in left)
@@ -139,9 +139,9 @@ def _one_at_a_time(live: Entries, writes: list[Write], agreement: Agreement, roo
             return None
         left.remove(write)
         done.append(write._replace(restore=restore) if write.action else write)
-        restore = None if write.action else Write("Create", write.number, state[write.number])
+        restore = None if write.action else EntryWrite("Create", write.number, state[write.number])
         state = _after(state, write)
-    return Order(done, [], {})
+    return EntryOrder(done, [], {})
 
 
 def _size(entries: Entries) -> int:
@@ -150,6 +150,6 @@ def _size(entries: Entries) -> int:
     return max(ipv6, len(entries) - ipv6)
 
 
-def _after(entries: Entries, write: Write) -> Entries:
+def _after(entries: Entries, write: EntryWrite) -> Entries:
     rest = {number: action for number, action in entries.items() if number != write.number}
     return rest | {write.number: write.action} if write.action else rest

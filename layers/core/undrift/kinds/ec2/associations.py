@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import Request
+from undrift.aws.fields import LoggedRequest
 from undrift.kinds.base import Call, Item, Section, Shape
 from undrift.kinds.ec2.base import Ec2Kind, Subnet, Vpc
 from undrift.model.event import ById, Effect
@@ -30,13 +30,13 @@ SUBNETS = Section("subnets", Member, Shape.LIST, exclusive=True)
 
 
 def association_calls(noun: str, prefix: str) -> tuple[Call, ...]:
-    def moved(request: Request) -> Iterator[Effect]:
+    def moved(request: LoggedRequest) -> Iterator[Effect]:
         # The request names neither the subnet nor its old holder: only the old association.
         old, new = request.params["associationId"].text, request.response["newAssociationId"].text
         yield Effect(old, by_id=(ById(old, None),), among=prefix)
         yield Effect(request.params[f"{noun}Id"].text, by_id=(ById(new, ""),))
 
-    def deleted(request: Request) -> Iterator[Effect]:
+    def deleted(request: LoggedRequest) -> Iterator[Effect]:
         subnet = request.params["subnetId"].text
         yield Effect(subnet, {f"subnets/{subnet}": None}, among=prefix)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from undrift.aws.fields import Fields, Request
+from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call
 from undrift.kinds.ec2.rules import Reach, canonical_peer
 from undrift.model.event import ById, Effect
@@ -33,19 +33,19 @@ def _nested(permissions: Fields) -> Iterator[tuple[str, str]]:
                 yield _key(permission, name), peer["description"].value
 
 
-def _requested(request: Request) -> dict[str, str]:
+def _requested(request: LoggedRequest) -> dict[str, str]:
     """Raises ValueError where the record does not show a rule, as when a peer group goes by its name."""
     rules = dict(_nested(request.params["ipPermissions"]))
     return rules | dict([_flat(request.params)] if request.params["ipProtocol"] else [])
 
 
-def _effect(request: Request, listed: list[Fields], **effect: Any) -> Effect:
+def _effect(request: LoggedRequest, listed: list[Fields], **effect: Any) -> Effect:
     group = request.params["groupId"].text or next((rule["groupId"].text for rule in listed), "")
     # In a default VPC, a call may give only the group's name.
     return Effect(group or request.params["groupName"].text, among="" if group else "sg-", **effect)
 
 
-def _authorized(direction: str, request: Request) -> Iterator[Effect]:
+def _authorized(direction: str, request: LoggedRequest) -> Iterator[Effect]:
     listed = request.response["securityGroupRuleSet"].each()
     try:
         rules = dict(map(_flat, listed)) or _requested(request)
@@ -55,7 +55,7 @@ def _authorized(direction: str, request: Request) -> Iterator[Effect]:
     yield _effect(request, listed, wrote=wrote, vague=not wrote, creates=True)
 
 
-def _revoked(direction: str, request: Request) -> Iterator[Effect]:
+def _revoked(direction: str, request: LoggedRequest) -> Iterator[Effect]:
     listed = request.response["revokedSecurityGroupRuleSet"].each()
     ids = [rule.text or rule["securityGroupRuleId"].text for rule in request.params["securityGroupRuleIds"].each()]
     try:
@@ -69,7 +69,7 @@ def _revoked(direction: str, request: Request) -> Iterator[Effect]:
     yield _effect(request, listed, wrote={f"{direction}/{key}": None for key in keys}, by_id=by_id, vague=vague)
 
 
-def _described(direction: str, request: Request) -> Iterator[Effect]:
+def _described(direction: str, request: LoggedRequest) -> Iterator[Effect]:
     listed = request.params["securityGroupRuleDescriptions"] or request.params["securityGroupRuleDescription"]
     by_id = tuple(ById(rule["securityGroupRuleId"].text, rule["description"].value) for rule in listed.each())
     try:
@@ -79,7 +79,7 @@ def _described(direction: str, request: Request) -> Iterator[Effect]:
     yield _effect(request, [], wrote=wrote, by_id=by_id, vague=not (wrote or by_id))
 
 
-def _modified(request: Request) -> Iterator[Effect]:
+def _modified(request: LoggedRequest) -> Iterator[Effect]:
     # The record does not give the direction: the rule's id does.
     by_id = []
     try:

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import Fields, Request
+from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
 from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
 from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
@@ -99,7 +99,7 @@ def route_of(route: Fields) -> tuple[str, str]:
     return destination if destination.startswith("pl-") else canonical_cidr(destination), target
 
 
-def _route_written(request: Request) -> Iterator[Effect]:
+def _route_written(request: LoggedRequest) -> Iterator[Effect]:
     table = request.params["routeTableId"].text
     try:
         destination, target = route_of(request.params)
@@ -109,12 +109,12 @@ def _route_written(request: Request) -> Iterator[Effect]:
         yield Effect(table, {f"routes/{destination}": UNSHOWN if target.startswith("i-") else target or None})
 
 
-def _associated(request: Request) -> Iterator[Effect]:
+def _associated(request: LoggedRequest) -> Iterator[Effect]:
     subnet = request.params["subnetId"].text
     yield Effect(request.params["routeTableId"].text, {f"subnets/{subnet}": ""} if subnet else {})
 
 
-def _disassociated(request: Request) -> Iterator[Effect]:
+def _disassociated(request: LoggedRequest) -> Iterator[Effect]:
     association = request.params["associationId"].text
     yield Effect(association, by_id=(ById(association, None),), among="rtb-")
 

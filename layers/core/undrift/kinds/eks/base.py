@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, error_code
-from undrift.aws.fields import Request
+from undrift.aws.fields import LoggedRequest
 from undrift.kinds.base import Call, Failure, Item, Kind, Update
 from undrift.kinds.tags import TAGGING_API_CALLS, Tagging, added_map, check_count, removed, reserved, tagged
 from undrift.model.plan import Step
@@ -25,7 +25,7 @@ TAGGING = Tagging(
 )
 
 
-def _arn(request: Request) -> list[str]:
+def _arn(request: LoggedRequest) -> list[str]:
     # The ARN is part of the URL, and may be logged percent-encoded.
     return [unquote(request.params["resourceArn"].text)]
 

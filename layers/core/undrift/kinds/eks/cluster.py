@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import ClassVar
 
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import Fields, Request
+from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Item, Section, Shape, deletion
 from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, cluster_names, described, eks_arn
 from undrift.kinds.tags import TAGS, controller_tags, tag_items
@@ -79,12 +79,12 @@ def _given(config: Fields) -> dict[str, str | None]:
     return items
 
 
-def _cluster(request: Request) -> str:
+def _cluster(request: LoggedRequest) -> str:
     name = request.params["name"].text
     return request.arn("eks", f"cluster/{name}") if name else ""
 
 
-def _updated(request: Request) -> Iterator[Effect]:
+def _updated(request: LoggedRequest) -> Iterator[Effect]:
     update = request.response["update"]["id"].text
     try:
         wrote = _given(request.params)
@@ -155,7 +155,7 @@ def _check_hybrid(aws: Aws, live: Live, merged: Items) -> None:
             raise Refused(f"remote networks {one} and {other} overlap", ref=PODS if other in cidrs[PODS] else NODES)
 
 
-class Cluster(EksKind):
+class EksCluster(EksKind):
     name = "EKS cluster"
     pattern = eks_arn(r"cluster/[\w-]+")
     link = "eks/home?region={region}#/clusters/{path[1]}"
@@ -241,4 +241,4 @@ class Cluster(EksKind):
         return ""
 
 
-KIND = Cluster()
+KIND = EksCluster()

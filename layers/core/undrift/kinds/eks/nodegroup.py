@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar, Self
 
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import Fields, Request
+from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Item, Section, Shape, items_of
 from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, described, eks_arn
-from undrift.kinds.eks.cluster import Cluster
+from undrift.kinds.eks.cluster import EksCluster
 from undrift.kinds.tags import TAGS, controller_tags, tag_items
 from undrift.model.event import Effect
 from undrift.model.packets import whole
@@ -68,7 +68,7 @@ def _bounds(scaling: Fields) -> Items:
     return {ref: scaling[name].text for ref, name in BOUNDS.items() if scaling[name].text}
 
 
-def _name(request: Request) -> str:
+def _name(request: LoggedRequest) -> str:
     # A nodegroup's ARN ends in an id that requests do not have.
     cluster, name = (
         request.params["clusterName"].text or request.params["name"].text,
@@ -77,7 +77,7 @@ def _name(request: Request) -> str:
     return f"{cluster}/{name.text}" if name else ""
 
 
-def _updated(request: Request) -> Iterator[Effect]:
+def _updated(request: LoggedRequest) -> Iterator[Effect]:
     labels, taints = request.params["labels"], request.params["taints"]
     wrote: dict[str, str | None] = {f"labels/{key.text}": None for key in labels["removeLabels"].each()}
     wrote |= {f"labels/{key}": value.value for key, value in labels["addOrUpdateLabels"].pairs()}
@@ -149,7 +149,7 @@ class Nodegroup(EksKind):
         )
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        for arn in Cluster().find(aws, vpc):
+        for arn in EksCluster().find(aws, vpc):
             cluster = arn.partition("/")[2]
             for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
                 if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):

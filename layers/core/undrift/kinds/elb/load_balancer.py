@@ -7,7 +7,7 @@ from typing import ClassVar
 from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, batches, error_code
-from undrift.aws.fields import Request
+from undrift.aws.fields import LoggedRequest
 from undrift.kinds.base import Call, Failure, Item, Kind, Section, Shape, deletion
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.elb import web_acl
@@ -78,20 +78,20 @@ def _worth_listing(ref: str, items: Items) -> bool:
     return bool(SECURITY_ATTRIBUTES.match(ref)) and not idle
 
 
-def _arn(request: Request) -> str:
+def _arn(request: LoggedRequest) -> str:
     return request.params["loadBalancerArn"].text
 
 
-def _arns(request: Request) -> list[str]:
+def _arns(request: LoggedRequest) -> list[str]:
     return [arn.text for arn in request.params["resourceArns"].each()]
 
 
-def _groups_set(request: Request) -> Iterator[Effect]:
+def _groups_set(request: LoggedRequest) -> Iterator[Effect]:
     groups: dict[str, str | None] = {f"security_groups/{g.text}": "" for g in request.params["securityGroups"].each()}
     yield Effect(_arn(request), groups, cleared=("security_groups",))
 
 
-def _attributes_set(request: Request) -> Iterator[Effect]:
+def _attributes_set(request: LoggedRequest) -> Iterator[Effect]:
     # A Classic load balancer's call has the same source and name, and no ARN.
     if not request.params["loadBalancerName"]:
         pairs = added(request.params["attributes"])

@@ -7,7 +7,7 @@ from typing import Self
 from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, error_code
-from undrift.aws.fields import Request
+from undrift.aws.fields import LoggedRequest
 from undrift.kinds.base import Call, Item, Section, Shape
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.plan import Plan, Step
@@ -34,7 +34,7 @@ class WebAcl(Item, frozen=True):
 WEB_ACL = Section("web_acl", WebAcl, Shape.ONE, trust=(FIREWALL_MANAGER,))
 
 
-def _associated(request: Request) -> Iterator[Effect]:
+def _associated(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(request.params["resourceArn"].text, {ATTACHED: request.params["webACLArn"].text or UNSHOWN})
 
 

@@ -1,0 +1,80 @@
+"""CloudTrail: what a record says of any call, and asking the history for records."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec import json
+
+from undrift.aws.clients import Aws, Json
+from undrift.aws.fields import Fields, LoggedRequest
+from undrift.model.incident import Caller
+from undrift.model.resource import Refused
+
+READS = ("cloudtrail:LookupEvents",)  # IAM actions.
+MAX_LOOKED_UP = 500  # The history gives 50 records a page, and two pages a second.
+
+
+class TrailEntry(NamedTuple):
+    id: str
+    source: str
+    name: str
+    at: float
+    caller: Caller
+    failed: bool
+    request: LoggedRequest
+
+
+def _caller(record: Fields) -> Caller:
+    identity = record["userIdentity"]
+    invoked_by = identity["invokedBy"].text
+    # "AWS Internal" appears on people's own calls.
+    service = invoked_by if invoked_by.endswith((".amazonaws.com", ".amazonaws.com.cn")) else ""
+    # Only the issuer names the role with its path. The caller picks the session's name.
+    arn = identity["sessionContext"]["sessionIssuer"]["arn"].text or identity["arn"].text
+    if service and (identity["type"].text in ("Root", "AWSService") or not arn):
+        arn = service
+    assumed = identity["type"].text == "AssumedRole"
+    return Caller(
+        arn or identity["onBehalfOf"]["userId"].text or identity["principalId"].text or "unknown",
+        # A stack deployed from the console carries the flag too, but it is a deploy, not an edit.
+        console=record["sessionCredentialFromConsole"].text.lower() == "true" and not service,
+        session=identity["arn"].text.rpartition("/")[2] if assumed else "",
+        address=record["sourceIPAddress"].text,
+        agent=record["userAgent"].text[:300],
+        invoked_by=service,
+    )
+
+
+def _partition(arn: str, region: str) -> str:
+    if ":" in arn:
+        return arn.split(":")[1]
+    return "aws-cn" if region.startswith("cn-") else "aws-us-gov" if region.startswith("us-gov-") else "aws"
+
+
+def read_entry(data: Json) -> TrailEntry:
+    """Takes a bare record. Raises Refused for anything else."""
+    record = Fields(data)
+    name, source = record["eventName"].text, record["eventSource"].text
+    try:
+        at = datetime.fromisoformat(record["eventTime"].text).timestamp()
+    except ValueError:
+        at = 0
+    if not (name and source and at):
+        raise Refused("not a CloudTrail record: it needs an eventName, an eventSource and an eventTime")
+    identity, region = record["userIdentity"], record["awsRegion"].text
+    params = record["requestParameters"][f"{name}Request"] or record["requestParameters"]
+    response = record["responseElements"][f"{name}Response"] or record["responseElements"]
+    account = record["recipientAccountId"].text or identity["accountId"].text
+    request = LoggedRequest(params, response, _partition(identity["arn"].text, region), region, account)
+    failed = bool(record["errorCode"].text) or params["dryRun"].text == "true"  # A dry run is logged as an error.
+    return TrailEntry(record["eventID"].text or f"{name}@{at}", source, name, at, _caller(record), failed, request)
+
+
+def history(aws: Aws, key: str, value: str, since: float) -> tuple[list[Json], float]:
+    """The records with one attribute, newest first, and the time from which none is left unread."""
+    attributes, start = [{"AttributeKey": key, "AttributeValue": value}], datetime.fromtimestamp(since, UTC)
+    listed = aws.pages("cloudtrail", "LookupEvents", "Events", LookupAttributes=attributes, StartTime=start)
+    events = list(islice(listed, MAX_LOOKED_UP))
+    complete_from = events[-1]["EventTime"].timestamp() if len(events) == MAX_LOOKED_UP else since
+    return [json.decode(event["CloudTrailEvent"]) for event in events], complete_from
