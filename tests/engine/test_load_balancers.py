@@ -1,7 +1,7 @@
 import pytest
 
 from tests.engine.scene import TERRAFORM
-from undrift.kinds.elb.load_balancer import KIND, PRIVATE_LINK
+from undrift.kinds.elb.load_balancer import KIND, PRIVATE_LINK, PrivateLink
 from undrift.kinds.elb.web_acl import ATTACHED
 from undrift.model.resource import Live
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT, attach_managed_web_acl
@@ -161,6 +161,6 @@ def test_the_bucket_of_a_log_that_is_off_is_not_adopted():
 
 
 def test_setting_groups_keeps_the_private_link_setting():
-    live = Live("x", {"security_groups/sg-2": ""}, facts={PRIVATE_LINK: "off"})
+    live = Live("x", {"security_groups/sg-2": ""}, details=(PrivateLink("off"),))
     (step,) = KIND.plan(live, {"security_groups/sg-1": ""}).steps
     assert step.params == {"LoadBalancerArn": "x", "SecurityGroups": ["sg-1"], PRIVATE_LINK: "off"}

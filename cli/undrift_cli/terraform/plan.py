@@ -10,7 +10,7 @@ from undrift.aws.clients import Aws
 from undrift.controller.compare import read_whole
 from undrift.impact.changes import NETWORK_SECTIONS, on_the_network
 from undrift.impact.review import planned_cuts
-from undrift.kinds.ec2.route_table import BLACKHOLE
+from undrift.kinds.ec2.route_table import route_value
 from undrift.model.incident import Change
 from undrift.model.resource import Refused, key_of, section_of, within
 from undrift.model.status import Guard
@@ -135,7 +135,9 @@ def _known_changes(effects: Effects, guards: Mapping[str, Guard]) -> dict[str, l
     edits = dict(effects.edits)
     for resource, guard in guards.items() if effects.gateways else ():
         routes = within(guard.baseline.items, "routes")
-        dead = {f"routes/{key}": target + BLACKHOLE for key, target in routes.items() if target in effects.gateways}
+        dead = {
+            f"routes/{key}": route_value(to, blackhole=True) for key, to in routes.items() if to in effects.gateways
+        }
         edits[resource] = {**dead, **edits.get(resource, {})}
 
     def known(resource: str, ref: str) -> bool:

@@ -5,13 +5,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from undrift.kinds.base import Unmapped
 from undrift.kinds.ec2.acl_order import LAST_NUMBER, Action
+from undrift.kinds.ec2.base import DIRECTIONS
 from undrift.kinds.ec2.route_table import Route
 from undrift.kinds.ec2.rules import Reach, canonical_peer
 from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
-from undrift.kinds.registry import find_kind
+from undrift.kinds.registry import all_kinds, find_kind
 from undrift.model.packets import Service, canonical_cidr
-from undrift.model.resource import DIRECTIONS, Items, key_of
+from undrift.model.resource import Items, key_of
 
 DESTINATIONS = ("cidr_block", "ipv6_cidr_block", "prefix_list_id")
 TARGETS = (
@@ -169,7 +171,14 @@ _TABLE = _whole("id", "default_route_table_id", routes=_inline_routes)
 _BALANCER = _whole("arn", security_groups=_present("security_groups"))
 
 TYPES = {
-    **dict.fromkeys(("aws_vpc", "aws_default_vpc", "aws_subnet", "aws_default_subnet"), _whole("id")),
+    # The provider gives every resource its tags alike, so a type that sets nothing else needs no line of its own.
+    **{
+        name: _whole("id" if kind.prefix else "arn")
+        for kind in all_kinds()
+        for section in kind.sections
+        if section.name == "tags" and not isinstance(section.terraform, Unmapped)
+        for name in section.terraform
+    },
     **dict.fromkeys(("aws_security_group", "aws_default_security_group"), _GROUP),
     **dict.fromkeys(("aws_network_acl", "aws_default_network_acl"), _ACL),
     **dict.fromkeys(("aws_route_table", "aws_default_route_table"), _TABLE),

@@ -3,17 +3,14 @@
 A caller chooses its user agent, so these names are for reading. No decision rests on them.
 """
 
-import re
 from typing import NamedTuple
 
 from undrift.alerts.phrases import printable
-from undrift.kinds.elb.web_acl import ATTACHED
+from undrift.kinds.controllers import BALANCER_CONTROLLER
+from undrift.kinds.registry import find_section
 from undrift.model.incident import Caller, Incident
 
 TRUST = "or add its role to `trust` in the baseline"
-BALANCER_CONTROLLER = re.compile(r"elbv2\.k8s\.aws(?:/(v?\d{1,4}\.\d{1,4}\.\d{1,4}))?", re.ASCII)
-# From this release on, an Ingress with no web ACL annotation keeps the web ACL that it has.
-KEEPS_WEB_ACLS = (2, 8, 2)
 
 
 class Opponent(NamedTuple):
@@ -41,35 +38,30 @@ TOOLS = {
 PERSON = Opponent("a person", "Talk to them: they may be fixing an outage, and not know why their change vanishes.")
 
 
-def _balancer_controller(version: str | None, about_web_acl: bool) -> Opponent:
-    name = f"the AWS Load Balancer Controller {version or ''}".strip()
-    if not about_web_acl:
-        return Opponent(name, f"Set the value in the Ingress or Service, `ignore` the item, {TRUST}.")
-    annotate = "set alb.ingress.kubernetes.io/wafv2-acl-arn on the Ingress to this web ACL"
-    disable = "run the controller with --enable-wafv2=false"
-    if version and tuple(map(int, version.lstrip("v").split("."))) >= KEEPS_WEB_ACLS:
-        return Opponent(name, f"It was told to: {annotate}, remove that annotation, or {disable}.")
-    fixed = ".".join(map(str, KEEPS_WEB_ACLS))
-    return Opponent(
-        name, f"Before v{fixed} it detaches web ACLs that it did not attach. Upgrade it, {annotate}, or {disable}."
-    )
-
-
-def _tool(caller: Caller, about_web_acl: bool = False) -> Opponent | None:
+def _tool(caller: Caller) -> Opponent | None:
     if caller.console:
         return None
     signature = f"{caller.agent} {caller.invoked_by}".lower()
     if match := BALANCER_CONTROLLER.search(signature):
-        return _balancer_controller(match[1], about_web_acl)
+        name = f"the AWS Load Balancer Controller {match[1] or ''}".strip()
+        return Opponent(name, f"Set the value in the Ingress or Service, `ignore` the item, {TRUST}.")
     return next((tool for piece, tool in TOOLS.items() if piece in signature), None)
+
+
+def known_cure(incident: Incident) -> str:
+    """Empty unless the caller's tool is known to keep rewriting one of the changed sections."""
+    if incident.caller is None or incident.caller.console:
+        return ""
+    sections = filter(None, (find_section(incident.resource, change.ref) for change in incident.changes))
+    return next(filter(None, (section.cure(incident.caller.agent) for section in sections)), "")
 
 
 def opponent(incident: Incident) -> Opponent:
     caller = incident.caller
     if caller is None:
         return Opponent("an unknown caller", "Look for the resource's id in CloudTrail to find out who it is.")
-    if tool := _tool(caller, any(change.ref == ATTACHED for change in incident.changes)):
-        return tool
+    if tool := _tool(caller):
+        return Opponent(tool.name, known_cure(incident) or tool.cure)
     if caller.invoked_by:
         return Opponent(printable(caller.invoked_by), f"Make that service's settings match the baseline, {TRUST}.")
     if caller.console or "/AWSReservedSSO_" in caller.arn:

@@ -7,10 +7,9 @@ the job of whoever shows it.
 from collections import Counter
 from collections.abc import Sequence
 
-from undrift.alerts.callers import is_balancer_controller, opponent, short_name, who
+from undrift.alerts.callers import known_cure, opponent, short_name, who
 from undrift.alerts.phrases import clip, count, listed, moment, printable, sentence, span
-from undrift.kinds.elb.web_acl import ATTACHED
-from undrift.kinds.registry import find_kind
+from undrift.kinds.registry import find_kind, find_section, kind_of
 from undrift.model import timers
 from undrift.model.incident import Change, Incident, Reason, State
 from undrift.model.resource import section_of
@@ -70,10 +69,7 @@ def resource_name(resource: str) -> str:
     kind = find_kind(resource)
     if kind is None:
         return printable(resource) or "many resources"
-    if resource.startswith("arn:"):
-        path = resource.split("/")[1:]
-        resource = "/".join(path[:-1] or path)  # All but clusters and Auto Scaling groups end in a generated id.
-    return f"{kind.name} {printable(resource)}"
+    return f"{kind.name} {printable(kind.label.format(id=resource, path=resource.split('/')))}"
 
 
 def impacts(incident: Incident) -> list[str]:
@@ -158,26 +154,28 @@ def _duration(incident: Incident) -> str:
         return ""
     # In a fight the item is right most of the time, so the incident's length is not time spent open.
     fight = incident.reason is Reason.FIGHT and (incident.repairs > 0 or incident.state is State.FIGHTING)
-    bare = not fight and any(change.ref == ATTACHED and change.after is None for change in incident.changes)
+    emptied = (find_section(incident.resource, change.ref) for change in incident.changes if change.after is None)
+    bare = not fight and any(section and section.shields for section in emptied)
+    subject = f"The {kind_of(incident.resource).name}" if bare else ""
     if incident.lasted is None:
         since = moment(incident.changed_at or incident.seen_at) + ("" if incident.changed_at else " or earlier")
-        return f"The load balancer has been open since {since}." if bare else f"It began at {since}."
+        return f"{subject} has been open since {since}." if bare else f"It began at {since}."
     lasted = span(incident.lasted)
     if incident.state is State.RESOLVED:  # It may have been accepted, or be going on in a later incident.
         return f"It lasted {lasted}."
     if not incident.changed_at:
         lasted += " after it was noticed, and an unknown time before"
-    return f"The load balancer was open for {lasted}." if bare else f"The drift lasted {lasted}."
+    return f"{subject} was open for {lasted}." if bare else f"The drift lasted {lasted}."
 
 
 def advice(incident: Incident) -> str:
-    """Who the opponent is and what would end it, for a fight or a controller that takes web ACLs off."""
+    """Who the opponent is and what would end it, for a fight or a tool that is known to start one."""
     if incident.state in (State.RESOLVED, State.FOLLOWED, *AUDITS):
         return ""
     rival = opponent(incident)
     if incident.reason is Reason.FIGHT:
         return f"This is a fight with {rival.name}. {rival.cure}"
-    if is_balancer_controller(incident.caller) and any(change.ref == ATTACHED for change in incident.changes):
+    if known_cure(incident):
         return f"Expect {rival.name} to do it again. {rival.cure}"
     return ""
 

@@ -3,23 +3,18 @@
 from collections.abc import Mapping, Sequence
 
 from undrift.aws.clients import Aws
+from undrift.kinds.ec2 import group
 from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Change, Impact
 from undrift.model.resource import section_of
 
-# IAM actions, besides the kinds' own reads.
-READS = (
-    "eks:ListClusters",
-    "eks:ListNodegroups",
-    "ec2:DescribeInstances",
-    "ec2:DescribeLaunchTemplateVersions",
-    "ec2:DescribeNetworkInterfaces",
-    "ec2:DescribeVpcEndpoints",
-    "ec2:GetManagedPrefixListEntries",
-)
 NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets")
 NETWORK_SETTINGS = (PRIVATE, PUBLIC_CIDRS, NODES, PODS)
+
+
+def _is_group(resource: str) -> bool:
+    return kind_of(resource) is group.KIND
 
 
 def plain_impact(resource: str, changes: Sequence[Change]) -> Impact:
@@ -53,12 +48,12 @@ def on_the_network(resource: str, changes: Sequence[Change]) -> list[Change]:
         change
         for change in changes
         if section_of(change.ref) in NETWORK_SECTIONS or change.ref in NETWORK_SETTINGS
-        if not resource.startswith("sg-") or None in (change.before, change.after)
+        if not _is_group(resource) or None in (change.before, change.after)
     ]
 
 
 def _worth_reading(resource: str, changes: Sequence[Change]) -> bool:
-    only_adds_rules = resource.startswith("sg-") and all(change.before is None for change in changes)
+    only_adds_rules = _is_group(resource) and all(change.before is None for change in changes)
     return bool(_wide_rules(resource, changes) if only_adds_rules else changes)
 
 
@@ -67,7 +62,7 @@ def _always_critical(resource: str, changes: Sequence[Change]) -> tuple[str, ...
 
 
 def _wide_rules(resource: str, changes: Sequence[Change]) -> list[str]:
-    if not resource.startswith("sg-") or not any(section_of(change.ref) == "ingress" for change in changes):
+    if not _is_group(resource) or not any(section_of(change.ref) == "ingress" for change in changes):
         return []
     from undrift.impact.exposure import opened_by_rules
 

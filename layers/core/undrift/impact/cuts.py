@@ -7,8 +7,9 @@ from typing import NamedTuple
 from undrift.impact.evaluate import Answer, Verdict
 from undrift.impact.network import INTERNET, Changes, Cluster, Network
 from undrift.impact.paths import Leg, Path, answers
+from undrift.kinds.registry import kind_of
 from undrift.model.incident import Change
-from undrift.model.resource import Items, key_of, section_of
+from undrift.model.resource import Items
 
 MAX_NAMED = 6
 # With only so many addresses left, such as a partner's, a way to the internet is as good as cut.
@@ -28,15 +29,7 @@ def listed(names: Iterable[str], most: int = MAX_NAMED) -> str:
 
 
 def named(resource: str, change: Change) -> str:
-    section, key = section_of(change.ref), key_of(change.ref)
-    if section == "subnets":
-        return f"the move of {key} {'from' if change.after is None else 'to'} {resource}"
-    if section == "settings":
-        return f"the change to {key}"
-    noun = "route" if section == "routes" else f"{section} {'entry' if resource.startswith('acl-') else 'rule'}"
-    if change.after is None:
-        return f"the removal of {noun} {key} from {resource}"
-    return f"{'entry' if resource.startswith('acl-') else noun} {key} of {resource}"
+    return kind_of(resource).section(change.ref).phrase(resource, change)
 
 
 def cuts(

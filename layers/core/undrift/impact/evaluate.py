@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from undrift.impact.filters import Filters, Sieve, Unreadable, Used, Way
 from undrift.impact.network import GATEWAY_ENDPOINT, LOCAL, End, Nat, boxes, is_ipv6, spans_of
-from undrift.kinds.ec2.route_table import BLACKHOLE
+from undrift.kinds.ec2.route_table import is_blackhole
 from undrift.model.packets import Service, Traffic, common, minus
 
 CLIENT_PORTS = (32768, 60999)  # Linux's default range.
@@ -137,7 +137,7 @@ def _leaving(filters: Filters, flow: Flow, way: Way) -> Iterator[Check]:
     elif nat and not ipv6:
         yield SERVER, _route(way, server, arrives=True)
         yield from _through_nat(filters, flow, way.target, nat)
-    elif way.target.startswith("nat-") and not way.target.endswith(BLACKHOLE):
+    elif way.target.startswith("nat-") and not is_blackhole(way.target):
         yield SERVER, Sieve([], doubt=f"{way.route} leads to {way.target}, which is not evaluated", used=way.used)
     else:
         gateway = way.target.startswith(("igw-", "eigw-")) and server.on_internet and (ipv6 or client.place.public)
@@ -147,7 +147,7 @@ def _leaving(filters: Filters, flow: Flow, way: Way) -> Iterator[Check]:
 def _through_nat(filters: Filters, flow: Flow, name: str, nat: Nat) -> Iterator[Check]:
     for way in filters.ways(nat.subnet, flow.server.addresses, nat.table):
         gateway = way.target.startswith("igw-") and flow.server.on_internet and bool(nat.public_addresses)
-        if way.target.startswith("nat-") and way.target != name and not way.target.endswith(BLACKHOLE):
+        if way.target.startswith("nat-") and way.target != name and not is_blackhole(way.target):
             yield SERVER, Sieve([], doubt=f"{way.route} leads to a second NAT gateway", used=way.used)
         else:
             yield SERVER, _route(way, flow.server, arrives=gateway or way.target == GATEWAY_ENDPOINT)
@@ -166,7 +166,7 @@ def _route(way: Way, end: End, arrives: bool) -> Sieve:
     lost: Traffic = boxes(way.addresses)
     if not way.target:
         return Sieve(lost, f"{way.route} has no route to {end.name}", used=way.used)
-    if way.target.endswith(BLACKHOLE):
+    if is_blackhole(way.target):
         return Sieve(lost, f"{way.route} is a blackhole", used=way.used)
     if arrives:
         return Sieve([], used=way.used)

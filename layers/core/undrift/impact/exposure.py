@@ -6,6 +6,7 @@ from contextlib import suppress
 from undrift.impact.cuts import listed, named
 from undrift.impact.filters import Filters, Unreadable
 from undrift.impact.network import Network, Place, boxes, internet, is_ipv6, spans_of
+from undrift.kinds.ec2.route_table import is_blackhole
 from undrift.kinds.ec2.rules import Reach
 from undrift.model.incident import Change
 from undrift.model.packets import Box, Service, Traffic, common, minus
@@ -74,7 +75,7 @@ def _reaching(filters: Filters, subnet: str) -> Traffic | None:
 
 
 def _is_gateway(target: str) -> bool:
-    return target.startswith("igw-") and " " not in target  # Not a blackhole.
+    return target.startswith("igw-") and not is_blackhole(target)
 
 
 def opened_subnets(before: Network, after: Network) -> dict[str, Traffic]:

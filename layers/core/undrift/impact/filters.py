@@ -76,7 +76,7 @@ class Filters:
             for reach, allowed in self._matching(group, direction, peer.addresses, services):
                 if allowed is None:
                     unread.append(reach.peer)
-                elif not reach.peer.startswith("sg-") or (peer.place and reach.peer in peer.place.groups):
+                elif not reach.is_group or (peer.place and reach.peer in peer.place.groups):
                     rest = minus(rest, allowed)
                     used.add((group, f"{direction}/{reach}", ""))
         if rest and unread:
@@ -93,7 +93,7 @@ class Filters:
 
     def _rules_of(self, group: str, direction: str) -> list[Allowing]:
         def allowed(reach: Reach) -> Traffic | None:
-            cidrs = INTERNET if reach.peer.startswith("sg-") else self._cidrs(reach.peer)
+            cidrs = INTERNET if reach.is_group else self._cidrs(reach.peer)
             return None if cidrs is None else boxes(map(addresses, cidrs), reach.service.span)
 
         return [(reach, allowed(reach)) for reach in map(Reach.parse, within(self.network.items[group], direction))]

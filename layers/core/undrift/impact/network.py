@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from undrift.kinds.ec2 import acl
+from undrift.kinds.registry import kind_of
 from undrift.model.incident import Change
 from undrift.model.packets import EVERYTHING, IPV6_START, Box, Span, Traffic, addresses, minus
 from undrift.model.resource import Items, edited, key_of, section_of
@@ -110,7 +112,7 @@ class Network(Struct, frozen=True):
         acl_of, table_of = dict(self.acl_of), dict(self.table_of)
         moves = [(r, c) for r, its in changes.items() for c in its if section_of(c.ref) == "subnets"]
         for resource, change in sorted(moves, key=lambda move: getattr(move[1], side) is not None):
-            holders, subnet = acl_of if resource.startswith("acl-") else table_of, key_of(change.ref)
+            holders, subnet = acl_of if kind_of(resource) is acl.KIND else table_of, key_of(change.ref)
             if getattr(change, side) is not None:
                 holders[subnet] = resource
             elif holders.get(subnet) == resource:

@@ -11,7 +11,8 @@ from undrift.impact.cuts import Cut, cuts
 from undrift.impact.exposure import opened_by_network, opened_by_rules, opened_subnets
 from undrift.impact.network import Changes, Network
 from undrift.impact.survey import Survey, all_clusters, vpc_of
-from undrift.kinds.registry import by_kind
+from undrift.kinds.ec2 import acl, group
+from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.incident import Change, Impact
 from undrift.model.resource import Live, section_of
 
@@ -43,7 +44,7 @@ def planned_cuts(aws: Aws, planned: Changes) -> list[Cut]:
     for _, network, nearby in _networks(aws, planned, _read(aws, planned)):
         # A subnet that leaves an ACL for no other goes to the default one.
         nearby = {
-            resource: [replace(c, note=network.default_acl) for c in its] if resource.startswith("acl-") else its
+            resource: [replace(c, note=network.default_acl) for c in its] if kind_of(resource) is acl.KIND else its
             for resource, its in nearby.items()
         }
         found += cuts(network, network.overlaid(nearby, "after"), nearby, "would be")
@@ -51,7 +52,7 @@ def planned_cuts(aws: Aws, planned: Changes) -> list[Cut]:
 
 
 def _is_group(resource: str) -> bool:
-    return resource.startswith("sg-")
+    return kind_of(resource) is group.KIND
 
 
 def _can_cut(resource: str, changes: Sequence[Change]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from botocore.exceptions import ClientError
 from msgspec.structs import replace
@@ -11,14 +11,25 @@ from undrift.aws.clients import Aws, Json, error_code, is_transient
 from undrift.aws.fields import Fields
 from undrift.impact.network import GATEWAY_ENDPOINT, Cluster, Nat, Network, Place
 from undrift.impact.paths import Row, table
+from undrift.kinds.base import Footprint
+from undrift.kinds.controllers import KARPENTER, tagged_for
 from undrift.kinds.ec2 import acl, group, route_table
-from undrift.kinds.ec2.route_table import BLACKHOLE, route_of
+from undrift.kinds.ec2.route_table import route_of, route_value
+from undrift.kinds.ec2.vpc import VPC
 from undrift.kinds.eks import cluster
 from undrift.kinds.eks.base import cluster_names, described
+from undrift.kinds.tags import tag_items
 from undrift.model.packets import canonical_cidr
 from undrift.model.resource import Items, Refused, within
 
-KARPENTER = "karpenter.sh/discovery"
+# IAM actions, besides the kinds' own reads.
+READS = (
+    "ec2:DescribeInstances",
+    "ec2:DescribeLaunchTemplateVersions",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeVpcEndpoints",
+    "ec2:GetManagedPrefixListEntries",
+)
 
 
 def cluster_paths(aws: Aws, name: str) -> list[Row]:
@@ -33,6 +44,28 @@ def named_cluster(aws: Aws, name: str) -> Json:
     if not found or not vpc_of(found):
         raise Refused(f"there is no EKS cluster named {name!r} in this account and Region")
     return found
+
+
+def named_vpc(aws: Aws, vpc: str) -> str:
+    if not (re.fullmatch(VPC.pattern, vpc) and VPC.read(aws, [vpc], ())):
+        raise Refused(f"there is no VPC {vpc!r} in this account and Region")
+    return vpc
+
+
+def footprint(aws: Aws, name: str) -> Footprint:
+    """The subnets and groups of a cluster's control plane and nodes, and those that are tagged for it."""
+    found = named_cluster(aws, name)
+    survey = Survey(aws, vpc_of(found))
+    layout = survey.cluster(found)
+    subnets, groups = (
+        {key for key, each in listing.items() if tagged_for(name, tag_items(each.get("Tags")))}
+        for listing in (survey.subnets, survey.groups)
+    )
+    for place in layout.control_plane + layout.nodes:
+        subnets.add(place.subnet)
+        groups.update(place.groups)
+    nodegroups = [nodegroup["nodegroupArn"] for nodegroup in survey.nodegroups(name)]
+    return Footprint(name, found["arn"], survey.vpc, nodegroups, subnets, groups, survey.listing)
 
 
 def all_clusters(aws: Aws) -> list[Json]:
@@ -61,26 +94,27 @@ class Survey:
     def __init__(self, aws: Aws, vpc: str) -> None:
         self.aws, self.vpc = aws, vpc
         self._nodegroups: dict[str, list[Json]] = {}
+        self.listing = cache(self._listing)
 
-    def _listing(self, noun: str, field: str = "") -> dict[str, Json]:
+    def _listing(self, noun: str) -> dict[str, Json]:
         found = self.aws.describe(f"Describe{noun}s", f"{noun}s", "vpc-id", [self.vpc])
-        return {each[field or f"{noun}Id"]: each for each in found}
+        return {each["GroupId" if noun == "SecurityGroup" else f"{noun}Id"]: each for each in found}
 
     @cached_property
     def subnets(self) -> dict[str, Json]:
-        return self._listing("Subnet")
+        return self.listing("Subnet")
 
     @cached_property
     def groups(self) -> dict[str, Json]:
-        return self._listing("SecurityGroup", "GroupId")
+        return self.listing("SecurityGroup")
 
     @cached_property
     def acls(self) -> dict[str, Json]:
-        return self._listing("NetworkAcl")
+        return self.listing("NetworkAcl")
 
     @cached_property
     def tables(self) -> dict[str, Json]:
-        return self._listing("RouteTable")
+        return self.listing("RouteTable")
 
     @cached_property
     def nats(self) -> dict[str, Nat]:
@@ -90,7 +124,7 @@ class Survey:
                 tuple(address["PublicIp"] for address in nat.get("NatGatewayAddresses", ()) if address.get("PublicIp")),
                 nat.get("RouteTableId", ""),
             )
-            for name, nat in self._listing("NatGateway").items()
+            for name, nat in self.listing("NatGateway").items()
             if nat["State"] == "available"
         }
 
@@ -117,7 +151,7 @@ class Survey:
     def network(self, clusters: Sequence[Json], refs: Collection[str] = ()) -> Network:
         """With these described clusters. `refs` are items that will be laid over it, for their prefix lists."""
         layouts = tuple(map(self.cluster, clusters))
-        listing = self._listing("VpcEndpoint").values() if clusters else ()
+        listing = self.listing("VpcEndpoint").values() if clusters else ()
         endpoints = [endpoint for endpoint in listing if endpoint["State"].lower() == "available"]
         interfaces = {
             _service(endpoint): tuple(_place(subnet, _group_ids(endpoint)) for subnet in endpoint["SubnetIds"])
@@ -242,7 +276,7 @@ def _other_routes(found: Json, items: Items) -> tuple[Items, Items]:
         destination, target = route_of(Fields(route))
         if destination.startswith("pl-") and target.startswith("vpce-"):
             target = GATEWAY_ENDPOINT
-        target += BLACKHOLE * (route.get("State") == "blackhole")
+        target = route_value(target, route.get("State") == "blackhole")
         if route.get("Origin") in ("EnableVgwRoutePropagation", "Advertisement"):
             propagated |= {destination: target} if route.get("State") != "filtered" else {}
         elif f"routes/{destination}" not in items:

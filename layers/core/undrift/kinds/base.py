@@ -1,17 +1,20 @@
-"""What a resource kind provides. The loop knows nothing else about it."""
+"""What a section and a kind declare. The rest of the engine knows nothing else about a resource."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import ClassVar, NamedTuple, Self
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from undrift.aws.clients import Aws
+from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
 from undrift.model.event import Effect
 from undrift.model.incident import Change
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import Baseline, Items, Live, section_of
+from undrift.model.resource import Baseline, Items, Live, key_of, section_of
 
 
 class Item(Struct, frozen=True):
@@ -38,24 +41,107 @@ class Shape(Enum):
     ONE = auto()  # One item, or `none`. A lone scalar is the first field.
 
 
-class Section(NamedTuple):
+class WriteReach(Enum):
+    """Who writes a section. It is compared, attributed, followed and alerted alike under all three."""
+
+    REVERT = auto()  # The function.
+    FIX = auto()  # Only `undrift fix`, with the operator's own rights: no policy of the stack has its writes.
+    REPORT = auto()  # Nobody.
+
+
+class Unmapped(NamedTuple):
+    """Why `check --plan` does not read a section out of Terraform's plans."""
+
+    reason: str
+
+
+class Selector(NamedTuple):
+    """For a call that serves many types of resource: the parameter by which its rule picks out a kind's."""
+
+    path: str
+    form: Literal["id", "arn", "arn-in-url"]
+
+
+class Call(NamedTuple):
+    """An API call that can change a resource, and how to read its CloudTrail record."""
+
+    service: str  # As in `ec2.amazonaws.com` and `aws.ec2`.
+    name: str
+    effects: Callable[[LoggedRequest], Iterable[Effect]]
+    indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
+    selector: Selector | None = None
+    sections: tuple[str, ...] = ()  # In `Kind.calls`, those that declare it. Empty for a deletion.
+
+
+class Reading(NamedTuple):
+    """One section's part of a `Live`."""
+
+    items: Items
+    ids: Mapping[str, str] = {}
+    notes: Mapping[str, str] = {}
+    others: frozenset[str] = frozenset()
+    details: tuple[object, ...] = ()
+
+    def added_to(self, live: Live) -> Live:
+        items, ids, notes = live.items | self.items, {**live.ids, **self.ids}, {**live.notes, **self.notes}
+        others, details = live.others | self.others, live.details + self.details
+        return replace(live, items=items, ids=ids, notes=notes, others=others, details=details)
+
+
+class Section(Struct, frozen=True):
+    """A part of a resource that is guarded or not as a whole. Its functions are given every section's items."""
+
     name: str
     item: type[Item]
     shape: Shape
+    phrases: tuple[str, str]  # An item in a sentence, and its removal. Formatted with `key` and `resource`.
+    terraform: tuple[str, ...] | Unmapped  # The AWS provider's resource types that set its items.
+    calls: tuple[Call, ...]
+
+    parse: Callable[[Json], Reading] = lambda described: Reading({})  # From what the kind describes.
+    # From calls of its own, made only if the section is asked for. Leaves out only the resources that are gone.
+    fetch: Callable[[Aws, Sequence[str]], Mapping[str, Reading]] | None = None
+    prepare: Callable[[Aws, Live, Items], Live] = lambda aws, live, target: live  # Reads what else `plan` needs.
+    # Pure: the steps from the live items to the target, touching only those that differ. Sections whose writes
+    # share a call, or must be ordered together, name the same function, which then runs once for them all.
+    plan: Callable[[Live, Items], Plan] = lambda live, target: Plan()
+    reach: WriteReach = WriteReach.REVERT
+
+    reads: tuple[str, ...] = ()  # IAM actions, besides the kind's.
+    writes: tuple[str, ...] = ()
+    unscoped_writes: tuple[str, ...] = ()  # AWS documents these with no resource.
+    undo_writes: tuple[str, ...] = ()  # Only `undo` makes these, so the function's role lacks them.
+    other_arns: tuple[str, ...] = ()  # What else IAM checks its writes against, in the form of `Kind.arn`.
+
     listed_only: bool = False  # Items that the baseline does not list are never drift.
     exclusive: bool = False  # An item belongs to one resource at a time, as a subnet does.
     trust: tuple[str, ...] = ()  # Callers trusted here with no set-up.
     metadata: bool = False  # Its items carry no traffic, and AWS takes writes to them while an update runs.
+    shields: bool = False  # While its item is absent, the resource is open.
+
+    # Each of these answers for the section what the kind's method of that name answers for the resource.
+    validate: Callable[[Aws, Live, Items], None] = lambda aws, live, items: None
+    inactive: Callable[[Items, Items], Collection[str]] = lambda baseline, live: ()
+    obstacle: Callable[[str, str | None, str | None], str] = lambda ref, found, want: ""
+    cuts: Callable[[Items, Items, Items], bool] = lambda live, target, baseline: False
+    exposure: Callable[[Change], str] = lambda change: ""
+    cure: Callable[[str], str] = lambda agent: ""  # What stops the tool with this user agent, if it is known to fight.
+
+    def phrase(self, resource: str, change: Change) -> str:
+        present, removed = self.phrases
+        return (removed if change.after is None else present).format(key=key_of(change.ref), resource=resource)
 
 
-class Call(NamedTuple):
-    """An API call that can change a kind, and how to read its CloudTrail record."""
+class Footprint(NamedTuple):
+    """Where a cluster runs. A kind whose members bring in more subnets or groups adds them."""
 
-    service: str  # As in `ec2.amazonaws.com` and `aws.ec2`.
     name: str
-    sections: tuple[str, ...]  # Empty for a call that deletes the resource.
-    effects: Callable[[LoggedRequest], Iterable[Effect]]
-    indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
+    arn: str
+    vpc: str
+    nodegroups: list[str]
+    subnets: set[str]
+    groups: set[str]
+    listing: Callable[[str], Mapping[str, Json]]  # The VPC's objects by id, for a noun such as `Subnet`. Read once.
 
 
 class Failure(Enum):
@@ -77,34 +163,61 @@ class Kind:
 
     name: str
     pattern: str  # A regular expression, with no capturing group, for the whole resource id.
-    prefix = ""  # How all its ids start. A kind with an exclusive section needs one.
-    link: str  # Console path, formatted with `id`, `path` (the id split at slashes) and `region`.
+    prefix = ""  # How all its ids start, if they are not ARNs. A kind with an exclusive section needs one.
+    arn: str  # The service of its ARNs and how their last part starts, as in `ec2:subnet/`.
+    label = "{id}"  # What a sentence calls one, formatted with `id` and `path` (the id split at slashes).
+    link: str  # Console path, formatted with those and `region`.
     sections: tuple[Section, ...]
-    calls: tuple[Call, ...]
+    deletions: tuple[Call, ...]
     reads: tuple[str, ...]  # IAM actions.
-    writes: tuple[str, ...]
     errors: ClassVar[Mapping[str, Failure]] = {}  # By `Code`, or by `Code:part of the message`.
     batch = 1000  # How many resources a sweep reads between two looks at the clock.
     indexed = True  # Whether CloudTrail's history finds its calls by resource id.
+    rank = 0  # `members` is asked in this order, so a kind that adds to the footprint ranks before those that read it.
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
-        """At least these sections. Leaves out only what AWS says is gone; any other failure raises.
-
-        Without `ids`, it may leave out `Live.ids` where they cost a call of their own.
-        """
+    def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
+        """In bulk. Leaves out only what AWS says is gone; any other failure raises."""
         raise NotImplementedError
 
-    def plan(self, live: Live, target: Items) -> Plan:
-        """Pure. The steps from the live items to the target, touching only those that differ."""
+    def identify(self, described: Json) -> Live:
+        """The resource without its items."""
         raise NotImplementedError
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         """The ids of all resources, or of those in one VPC, that no controller wholly owns."""
         raise NotImplementedError
 
-    def prepare(self, aws: Aws, live: Live, target: Items) -> Live:
-        """Reads whatever else `plan` needs for this target, into `facts` and `notes`."""
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        """As `find`, for those that a cluster depends on."""
+        raise NotImplementedError
+
+    def parse(self, described: Json) -> Live:
+        live = self.identify(described)
+        for section in self.sections:
+            live = section.parse(described).added_to(live)
         return live
+
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
+        """At least these sections. Without `ids`, it may leave out `Live.ids` where they cost a call of their own."""
+        # A name can be reused. What answers to it is the same resource only if the ARN is.
+        wanted, parsed = set(resources), map(self.parse, self.describe(aws, resources))
+        lives = {live.resource: live for live in parsed if live.resource in wanted}
+        for section in self.sections:
+            if section.fetch and section.name in sections:
+                fetched = section.fetch(aws, list(lives))
+                lives = {resource: reading.added_to(lives[resource]) for resource, reading in fetched.items()}
+        return lives
+
+    def prepare(self, aws: Aws, live: Live, target: Items) -> Live:
+        for section in self.sections:
+            live = section.prepare(aws, live, target)
+        return live
+
+    def plan(self, live: Live, target: Items) -> Plan:
+        """A chain that starts an update comes after those whose writes take effect at once."""
+        planners = dict.fromkeys(section.plan for section in self.sections if section.reach is not WriteReach.REPORT)
+        plan = sum((planner(live, target) for planner in planners), Plan())
+        return replace(plan, chains=sorted(plan.chains, key=lambda chain: chain[0].starts_update))
 
     def adopt(self, live: Live) -> Baseline:
         """The baseline that `undrift adopt` stores."""
@@ -113,22 +226,28 @@ class Kind:
 
     def validate(self, aws: Aws, live: Live, items: Items) -> None:
         """Raises Refused for a baseline that could never be reached."""
+        for section in self.sections:
+            section.validate(aws, live, items)
 
     def inactive(self, baseline: Items, live: Items) -> Collection[str]:
         """Items that mean nothing just now, and are not compared."""
-        return ()
+        return [ref for section in self.sections for ref in section.inactive(baseline, live)]
 
     def obstacle(self, ref: str, found: str | None, want: str | None) -> str:
         """Why no write can turn `found` into `want`; empty if one can."""
-        return ""
+        section = self.section(ref)
+        why = section.obstacle(ref, found, want)
+        if not why and section.reach is WriteReach.REPORT:
+            return f"undrift only reports changes to the {section.name} of this {self.name}"
+        return why
 
     def cuts(self, live: Items, target: Items, baseline: Items) -> bool:
         """Whether `target` denies traffic that both `live` and `baseline` allow."""
-        return False
+        return any(section.cuts(live, target, baseline) for section in self.sections)
 
     def exposure(self, change: Change) -> str:
         """A sentence, if this change is critical whatever the network around it looks like."""
-        return ""
+        return self.section(change.ref).exposure(change)
 
     def cluster_of(self, resource: str) -> str:
         """The name of the cluster that the id itself names, if it names one."""
@@ -146,6 +265,14 @@ class Kind:
         """For kinds whose writes return before they take effect."""
         raise NotImplementedError
 
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        declaring: dict[Call, list[str]] = defaultdict(list)
+        for section in self.sections:
+            for call in section.calls:
+                declaring[call].append(section.name)
+        return (*(call._replace(sections=tuple(names)) for call, names in declaring.items()), *self.deletions)
+
     @property
     def section_names(self) -> list[str]:
         return [section.name for section in self.sections]
@@ -155,9 +282,14 @@ class Kind:
         return next(section for section in self.sections if section.name == name)
 
 
+def called(noun: str) -> tuple[str, str]:
+    """The usual `Section.phrases`."""
+    return f"{noun} {{key}} of {{resource}}", f"the removal of {noun} {{key}} from {{resource}}"
+
+
 def items_of(section: str, items: Iterable[Item]) -> Items:
     return {f"{section}/{key}": value for key, value in (item.text() for item in items)}
 
 
 def deletion(service: str, name: str, resource: Callable[[LoggedRequest], str]) -> Call:
-    return Call(service, name, (), lambda request: [Effect(resource(request))])
+    return Call(service, name, lambda request: [Effect(resource(request))])

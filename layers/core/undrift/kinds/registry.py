@@ -9,8 +9,8 @@ from pkgutil import walk_packages
 from urllib.parse import quote
 
 from undrift import kinds
-from undrift.kinds.base import Kind
-from undrift.model.resource import Refused
+from undrift.kinds.base import Kind, Section
+from undrift.model.resource import Refused, section_of
 
 CONSOLES = {"aws-cn": "console.amazonaws.cn", "aws-us-gov": "console.amazonaws-us-gov.com"}
 
@@ -37,6 +37,12 @@ def kind_of(resource: str) -> Kind:
         names = ", ".join(sorted(kind.name for kind in all_kinds()))
         raise Refused(f"{resource!r} is not the id or ARN of anything that undrift guards ({names})", resource)
     return kind
+
+
+def find_section(resource: str, ref: str) -> Section | None:
+    """None for an incident's change that is to no section, such as a policy's, or to no one resource."""
+    kind = find_kind(resource)
+    return kind.section(ref) if kind and section_of(ref) in kind.section_names else None
 
 
 def by_kind(resources: Iterable[str]) -> dict[Kind, list[str]]:

@@ -1,26 +1,18 @@
 """Tags, written once for every kind. Each service has its own calls for the same two writes."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from undrift.aws.clients import Json, batches
+from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Item, Section, Shape
+from undrift.kinds.base import Call, Item, Reading, Section, Selector, Shape, called
+from undrift.kinds.controllers import CONTROLLER_KEYS
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, within
 
 MAX_TAGS = 50
-
-CONTROLLER_KEYS = re.compile(
-    r"tags/(kubernetes\.io/(cluster/|service-name$)|eks:|k8s\.io/cluster-autoscaler/|karpenter\.k8s\.aws/"
-    r"|karpenter\.sh/(?!discovery$)|(elbv2|ingress|service)\.k8s\.aws/|(ingress|service)\.eks\.amazonaws\.com/"
-    r"|alpha\.eksctl\.io/|eksctl\.cluster\.k8s\.io/|sigs\.k8s\.io/cluster-api-provider-aws/)"
-)
-# A resource with one of these tags was made by a controller, which keeps rewriting it.
-OWNER_KEYS = ("elbv2.k8s.aws/cluster", "kubernetes.io/service-name", "ingress.eks.amazonaws.com/stack")
 
 
 def reserved(text: str) -> bool:
@@ -40,25 +32,22 @@ class Tag(Item, frozen=True):
         return self.key, self.value
 
 
-TAGS = Section("tags", Tag, Shape.MAP, metadata=True)
-
-
 def tag_items(tags: Mapping[str, str] | Iterable[Json] | None) -> Items:
     pairs = tags.items() if isinstance(tags, Mapping) else ((t["Key"], t.get("Value", "")) for t in tags or ())
     return {f"tags/{key}": value for key, value in pairs if not reserved(key)}
 
 
-def controller_tags(items: Items) -> frozenset[str]:
-    return frozenset(filter(CONTROLLER_KEYS.match, items))
+def tag_reading(items: Items) -> Reading:
+    return Reading(items, others=frozenset(filter(CONTROLLER_KEYS.match, items)))
 
 
-def controller_owned(items: Items) -> bool:
-    return any(f"tags/{key}" in items for key in OWNER_KEYS)
-
-
-def check_count(items: Items) -> None:
+def check_count(aws: Aws, live: Live, items: Items) -> None:
     if (count := len(within(items, "tags"))) > MAX_TAGS:
         raise Refused(f"{count} tags, but a resource holds at most {MAX_TAGS}", ref="tags")
+
+
+# Each service completes it with its own read, plan, calls and actions, and each kind with its Terraform types.
+TAGS = Section("tags", Tag, Shape.MAP, called("tag"), terraform=(), calls=(), validate=check_count, metadata=True)
 
 
 class Tagging(NamedTuple):
@@ -73,12 +62,7 @@ class Tagging(NamedTuple):
     def plan(self, live: Live, target: Items) -> Plan:
         have, want = within(live.items, "tags"), within(target, "tags")
         adds = [
-            Step(
-                self.service,
-                self.add,
-                self.add_params(live.resource, {k: want[k] for k in keys}),
-                _refs(keys),
-            )
+            Step(self.service, self.add, self.add_params(live.resource, {k: want[k] for k in keys}), _refs(keys))
             for keys in batches((key for key in sorted(want) if have.get(key) != want[key]), MAX_TAGS)
         ]
         # No keys means no step: EC2's DeleteTags with an empty list deletes every tag.
@@ -96,16 +80,6 @@ def _refs(keys: Iterable[str]) -> tuple[str, ...]:
 
 def tag_list(tags: Mapping[str, str]) -> list[Json]:
     return [{"Key": key, "Value": value} for key, value in tags.items()]
-
-
-EC2_TAGGING = Tagging(
-    "ec2",
-    "CreateTags",
-    lambda resource, tags: {"Resources": [resource], "Tags": tag_list(tags)},
-    "DeleteTags",
-    # Keys alone: with a value, EC2 removes the tag only if that value still matches.
-    lambda resource, keys: {"Resources": [resource], "Tags": [{"Key": key} for key in keys]},
-)
 
 
 def tagged(resources: Iterable[str], wrote: Mapping[str, str | None], **more: Any) -> Iterator[Effect]:
@@ -128,16 +102,7 @@ def removed(keys: Fields) -> dict[str, str | None]:
     return {key.value or key["key"].value or UNSHOWN: None for key in keys.each()}
 
 
-def _ec2_resources(request: LoggedRequest) -> list[str]:
-    return [resource["resourceId"].text for resource in request.params["resourcesSet"].each()]
-
-
-def _ec2_untagged(request: LoggedRequest) -> Iterator[Effect]:
-    keys = removed(request.params["tagSet"])
-    return tagged(_ec2_resources(request), keys, cleared=() if keys else ("tags",))
-
-
-def _listed_arns(request: LoggedRequest) -> Iterator[str]:
+def _arns(request: LoggedRequest) -> Iterator[str]:
     # The Tagging API reports the resources that it failed on inside a success.
     failed = {arn for arn, _ in request.response["failedResourcesMap"].pairs()}
     for arn in (unquote(arn.text) for arn in request.params["resourceARNList"].each()):
@@ -145,17 +110,15 @@ def _listed_arns(request: LoggedRequest) -> Iterator[str]:
             yield arn.rpartition("/")[2] if arn.split(":")[2:3] == ["ec2"] else arn
 
 
-TAGGING_API_CALLS = (
-    Call("tagging", "TagResources", ("tags",), lambda r: tagged(_listed_arns(r), added_map(r.params["tags"]))),
-    Call(
-        "tagging",
-        "UntagResources",
-        ("tags",),
-        lambda r: tagged(_listed_arns(r), removed(r.params["tagKeys"])),
-    ),
-)
-EC2_TAG_CALLS = (
-    Call("ec2", "CreateTags", ("tags",), lambda r: tagged(_ec2_resources(r), added(r.params["tagSet"]))),
-    Call("ec2", "DeleteTags", ("tags",), _ec2_untagged),
-    *TAGGING_API_CALLS,
-)
+def tag_calls(
+    service: str,
+    selector: Selector,
+    **effects: Callable[[LoggedRequest], Iterable[Effect]],
+) -> tuple[Call, ...]:
+    """A service's own calls, by name, and the Tagging API's."""
+    listed = Selector("resourceARNList", "arn")
+    return (
+        *(Call(service, name, read, selector=selector) for name, read in effects.items()),
+        Call("tagging", "TagResources", lambda r: tagged(_arns(r), added_map(r.params["tags"])), selector=listed),
+        Call("tagging", "UntagResources", lambda r: tagged(_arns(r), removed(r.params["tagKeys"])), selector=listed),
+    )

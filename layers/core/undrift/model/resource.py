@@ -7,11 +7,12 @@ Each kind gives its items one canonical spelling, so comparing two states is com
 from collections.abc import Mapping
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+T = TypeVar("T")
 Items = dict[str, str]
 # Items to set. None stands for an absent item, here and everywhere else.
 Edits = Mapping[str, str | None]
@@ -104,11 +105,16 @@ class Live(Struct, frozen=True):
     ids: Items = {}  # AWS's own id for an item: a rule id, an association id.
     notes: Items = {}
     others: frozenset[str] = frozenset()  # Items that look like a controller's.
-    facts: dict[str, Any] = {}  # Whatever else the kind's plan needs.
+    details: tuple[object, ...] = ()  # What a section needs beside the items, each of a type that it defines.
     busy: bool = False  # An update is running, so the items may be about to change.
     deleting: bool = False
     full: bool = False  # An add has just hit a quota.
     baseline: Items = {}  # For a plan whose target is only a part of the way back.
+
+    def detail(self, type_: type[T]) -> T:
+        """The one of this type, or else that type's defaults."""
+        found = [detail for detail in self.details if isinstance(detail, type_)]
+        return found[-1] if found else type_()
 
 
 class Drift(Struct, frozen=True):

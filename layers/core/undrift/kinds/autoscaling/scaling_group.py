@@ -1,19 +1,24 @@
 """Auto Scaling groups: tags, each with whether new instances get it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Self
 
+from msgspec.structs import replace
+
 from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Failure, Kind, Section, Shape, items_of
-from undrift.kinds.tags import Tag, Tagging, check_count, controller_tags, reserved, tagged
+from undrift.kinds.base import Call, Failure, Footprint, Kind, Reading, items_of
+from undrift.kinds.tags import TAGS, Tag, Tagging, reserved, tag_reading, tagged
 from undrift.model.event import UNSHOWN, Effect
-from undrift.model.plan import Plan
-from undrift.model.resource import Items, Live
+from undrift.model.resource import Live
 
-FLAGS = {True: " (propagated)", False: " (not propagated)"}
+PROPAGATED, NOT_PROPAGATED = " (propagated)", " (not propagated)"
+
+
+def _flag(propagated: bool) -> str:
+    return PROPAGATED if propagated else NOT_PROPAGATED
 
 
 class GroupTag(Tag, frozen=True):
@@ -21,12 +26,12 @@ class GroupTag(Tag, frozen=True):
 
     @classmethod
     def parse(cls, key: str, value: str, note: str = "") -> Self:
-        propagated = value.endswith(FLAGS[True])
-        return cls(key, value.removesuffix(FLAGS[propagated]), propagated)
+        propagated = value.endswith(PROPAGATED)
+        return cls(key, value.removesuffix(_flag(propagated)), propagated)
 
     def text(self) -> tuple[str, str]:
         key, value = super().text()
-        return key, value + FLAGS[self.propagate_at_launch]
+        return key, value + _flag(self.propagate_at_launch)
 
 
 def _name(arn: str) -> str:
@@ -54,7 +59,7 @@ def _tags_written(request: LoggedRequest, removed: bool) -> Iterator[Effect]:
     groups: dict[str, dict[str, str | None]] = defaultdict(dict)
     for tag in request.params["tags"].each():
         value, flag = tag["value"].value, tag["propagateAtLaunch"].text
-        shown = value + FLAGS[flag == "true"] if flag and value != UNSHOWN else UNSHOWN
+        shown = value + _flag(flag == "true") if flag and value != UNSHOWN else UNSHOWN
         groups[tag["resourceId"].text][tag["key"].value] = None if removed else shown
     for name, wrote in groups.items():
         yield from tagged([name], wrote, among=request.arn("autoscaling", ""))
@@ -64,50 +69,63 @@ def _deleted(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(request.params["autoScalingGroupName"].text, among=request.arn("autoscaling", ""))
 
 
-def scaling_groups(aws: Aws, **params: object) -> Iterator[Json]:
+def _groups(aws: Aws, **params: object) -> Iterator[Json]:
     return aws.pages("autoscaling", "DescribeAutoScalingGroups", "AutoScalingGroups", MaxRecords=100, **params)
+
+
+def _subnets(group: Json) -> set[str]:
+    return {subnet.strip() for subnet in group.get("VPCZoneIdentifier", "").split(",")}
+
+
+def _parse(group: Json) -> Reading:
+    tags = (tag for tag in group.get("Tags", ()) if not reserved(tag["Key"]))
+    return tag_reading(items_of("tags", (GroupTag(t["Key"], t.get("Value", ""), t["PropagateAtLaunch"]) for t in tags)))
+
+
+GROUP_TAGS = replace(
+    TAGS,
+    item=GroupTag,
+    terraform=("aws_autoscaling_group",),
+    calls=(
+        Call("autoscaling", "CreateOrUpdateTags", partial(_tags_written, removed=False)),
+        Call("autoscaling", "DeleteTags", partial(_tags_written, removed=True)),
+    ),
+    parse=_parse,
+    plan=TAGGING.plan,
+    writes=("autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"),
+)
 
 
 class ScalingGroup(Kind):
     name = "Auto Scaling group"
     pattern = r"arn:aws[a-z-]*:autoscaling:[a-z0-9-]+:\d{12}:autoScalingGroup:[\w-]+:autoScalingGroupName/.+"
+    arn, label = "autoscaling:autoScalingGroup:", "{path[1]}"
     link = "ec2/home?region={region}#AutoScalingGroupDetails:id={path[1]}"
-    sections = (Section("tags", GroupTag, Shape.MAP, metadata=True),)
-    calls = (
-        Call("autoscaling", "CreateOrUpdateTags", ("tags",), partial(_tags_written, removed=False)),
-        Call("autoscaling", "DeleteTags", ("tags",), partial(_tags_written, removed=True)),
-        Call("autoscaling", "DeleteAutoScalingGroup", (), _deleted),
-    )
-    reads = ("autoscaling:DescribeAutoScalingGroups",)
-    writes = ("autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
+    sections = (GROUP_TAGS,)
+    deletions = (Call("autoscaling", "DeleteAutoScalingGroup", _deleted),)
+    reads = ("autoscaling:DescribeAutoScalingGroups", "ec2:DescribeSubnets")
     errors: ClassVar = {"ResourceContention": Failure.RETRYABLE, "ResourceInUse": Failure.RETRYABLE}
     indexed = False
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
-        lives = {}
-        for arns in batches(resources, 50):
-            for group in scaling_groups(aws, AutoScalingGroupNames=[_name(arn) for arn in arns]):
-                # A group made again under the same name has another ARN.
-                if (arn := group["AutoScalingGroupARN"]) in arns:
-                    tags = (tag for tag in group.get("Tags", ()) if not reserved(tag["Key"]))
-                    items = items_of(
-                        "tags", (GroupTag(t["Key"], t.get("Value", ""), t["PropagateAtLaunch"]) for t in tags)
-                    )
-                    deleting = bool(group.get("Status"))  # Set only while it is being deleted.
-                    lives[arn] = Live(arn, items, names=(_name(arn),), others=controller_tags(items), deleting=deleting)
-        return lives
+    def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
+        for names in batches(map(_name, resources), 50):
+            yield from _groups(aws, AutoScalingGroupNames=names)
+
+    def identify(self, described: Json) -> Live:
+        arn = described["AutoScalingGroupARN"]
+        # It has a status only while it is being deleted.
+        return Live(arn, {}, names=(_name(arn),), deleting=bool(described.get("Status")))
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         subnets = {s["SubnetId"] for s in aws.describe("DescribeSubnets", "Subnets", "vpc-id", [vpc] if vpc else [])}
-        for group in scaling_groups(aws):
-            if not vpc or subnets & {subnet.strip() for subnet in group.get("VPCZoneIdentifier", "").split(",")}:
+        return [group["AutoScalingGroupARN"] for group in _groups(aws) if not vpc or subnets & _subnets(group)]
+
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        # EKS puts this tag on a managed nodegroup's group, and a self-managed node cannot join without it.
+        for group in _groups(aws, Filters=[{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{cluster.name}"]}]):
+            if subnets := _subnets(group) & cluster.listing("Subnet").keys():
+                cluster.subnets.update(subnets)
                 yield group["AutoScalingGroupARN"]
-
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        check_count(items)
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        return TAGGING.plan(live, target)
 
 
 KIND = ScalingGroup()

@@ -1,23 +1,24 @@
 """Network ACLs: numbered entries in each direction, and subnets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
+from undrift.kinds.base import Call, Failure, Footprint, Item, Reading, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, EntryWrite
-from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
-from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
-from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
+from undrift.kinds.ec2.associations import Associations
+from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
 from undrift.kinds.values import fields_of, service_from
 from undrift.model.event import Effect
 from undrift.model.packets import Service, canonical_cidr
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import DIRECTIONS, Items, Live, Refused, within
+from undrift.model.resource import Items, Live, Refused, within
 
 MAX_ENTRIES = 40  # For each direction and address family, with the quota fully raised.
+TERRAFORM = ("aws_network_acl", "aws_default_network_acl")
+SUBNETS = Associations("network ACL", "NetworkAcl", "acl-")
 
 
 class Entry(Item, frozen=True):
@@ -101,76 +102,94 @@ def _step(acl: str, direction: str, write: EntryWrite) -> Step:
     return Step("ec2", f"{write.verb}NetworkAclEntry", params, (f"{direction}/{write.number}",), restore)
 
 
-class NetworkAcl(SubnetHolder):
-    name = "network ACL"
-    pattern, prefix = ec2_id("acl"), "acl-"
+def _plan(live: Live, target: Items) -> Plan:
+    """One chain: both directions' adds, then their deletes, then the subnets."""
+    first: list[Step] = []
+    last: list[Step] = []
+    moves = SUBNETS.moves(live, target)
+    unfixable = dict(moves.unfixable)
+    copies: Items = {}
+    for direction in DIRECTIONS:
+        have, want = actions(live.items, direction), actions(target, direction)
+        reserved = set(map(int, within(live.baseline, direction)))  # No copy may take such an entry's place.
+        order = acl_order.safe_order(have, want, live.full, reserved)
+        if order is None:
+            why = "the ACL's quota or numbering leaves no order of writes that keeps traffic flowing"
+            unfixable |= {f"{direction}/{n}": why for n in have | want if have.get(n) != want.get(n)}
+            continue
+        first += [_step(live.resource, direction, write) for write in order.first]
+        last += [_step(live.resource, direction, write) for write in order.last]
+        copies |= {f"{direction}/{number}": str(action) for number, action in order.copies.items()}
+    steps = first + last + moves.steps
+    return Plan([steps] if steps else [], unfixable, copies)
+
+
+def _entries(direction: str) -> Section:
+    def parse(described: Json) -> Reading:
+        own = (e for e in described["Entries"] if e["Egress"] == (direction == "egress"))
+        entries = (Fields(entry) for entry in own if entry["RuleNumber"] <= acl_order.LAST_NUMBER)
+        return Reading({_ref(entry): _value(entry) for entry in entries})
+
+    def validate(aws: Aws, live: Live, items: Items) -> None:
+        families = [action.ipv6 for action in actions(items, direction).values()]
+        if max(families.count(True), families.count(False)) > MAX_ENTRIES:
+            raise Refused(f"an ACL holds at most {MAX_ENTRIES} entries a direction and family", ref=direction)
+
+    def cuts(live: Items, target: Items, baseline: Items) -> bool:
+        have, want, base = (actions(items, direction) for items in (live, target, baseline))
+        return not acl_order.Agreement(have, base).allowed_by(want)
+
+    writes = [f"{verb}NetworkAclEntry" for verb in ("Create", "Replace", "Delete")]
+    return Section(
+        direction,
+        Entry,
+        Shape.LIST,
+        ("entry {key} of {resource}", f"the removal of {direction} entry {{key}} from {{resource}}"),
+        terraform=(*TERRAFORM, "aws_network_acl_rule"),
+        calls=(
+            *(Call("ec2", name, _entry_written) for name in writes),
+            *(Call("ec2", f"{verb}VpcCidrBlock", _ipv6_changed) for verb in ("Associate", "Disassociate")),
+        ),
+        parse=parse,
+        plan=_plan,
+        writes=tuple(f"ec2:{name}" for name in writes),
+        validate=validate,
+        cuts=cuts,
+    )
+
+
+class NetworkAcl(Ec2Kind):
+    name = SUBNETS.holder
+    pattern, prefix, arn = ec2_id("acl"), "acl-", "ec2:network-acl/"
     link = "vpcconsole/home?region={region}#NetworkAclDetails:networkAclId={id}"
     noun, id_filter = "NetworkAcl", "network-acl-id"
-    sections = (Section("ingress", Entry, Shape.LIST), Section("egress", Entry, Shape.LIST), SUBNETS, TAGS)
-    calls = (
-        Call("ec2", "CreateNetworkAclEntry", DIRECTIONS, _entry_written),
-        Call("ec2", "ReplaceNetworkAclEntry", DIRECTIONS, _entry_written),
-        Call("ec2", "DeleteNetworkAclEntry", DIRECTIONS, _entry_written),
-        Call("ec2", "CreateSubnet", ("subnets",), _subnet_created, indexed=False),
-        Call("ec2", "AssociateVpcCidrBlock", DIRECTIONS, _ipv6_changed),
-        Call("ec2", "DisassociateVpcCidrBlock", DIRECTIONS, _ipv6_changed),
-        *association_calls(noun, "acl-"),
-        *EC2_TAG_CALLS,
+    sections = (
+        *map(_entries, DIRECTIONS),
+        SUBNETS.section(
+            _plan,
+            (*TERRAFORM, "aws_network_acl_association"),
+            Call("ec2", "CreateSubnet", _subnet_created, indexed=False),
+        ),
+        ec2_tags(*TERRAFORM),
+    )
+    deletions = (
         deletion("ec2", "DeleteNetworkAcl", lambda r: r.params["networkAclId"].text),
-        Call("ec2", "DeleteVpc", (), lambda r: [Effect(r.params["vpcId"].text, among="acl-")]),
+        Call("ec2", "DeleteVpc", lambda r: [Effect(r.params["vpcId"].text, among="acl-")]),
     )
-    reads = ("ec2:DescribeNetworkAcls", "ec2:DescribeSubnets")
-    writes = (
-        "ec2:CreateNetworkAclEntry",
-        "ec2:ReplaceNetworkAclEntry",
-        "ec2:DeleteNetworkAclEntry",
-        "ec2:ReplaceNetworkAclAssociation",
-        *TAG_WRITES,
-    )
+    reads = ("ec2:DescribeNetworkAcls",)
     errors: ClassVar = {
         "NetworkAclEntryAlreadyExists": Failure.CONFLICT,
         "InvalidNetworkAclEntry.NotFound": Failure.CONFLICT,
         "InvalidAssociationID.NotFound": Failure.CONFLICT,
     }
 
-    def parse(self, described: Json) -> Live:
-        entries = [Fields(e) for e in described["Entries"] if e["RuleNumber"] <= acl_order.LAST_NUMBER]
-        ids = self.associations(described)
-        items = {_ref(entry): _value(entry) for entry in entries} | dict.fromkeys(ids, "")
-        return self.live(described, items, ids=ids, names=(described["VpcId"],) if described["IsDefault"] else ())
+    def identify(self, described: Json) -> Live:
+        vpc = described["VpcId"]
+        return Live(described["NetworkAclId"], {}, vpc, names=(vpc,) if described["IsDefault"] else ())
 
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        super().validate(aws, live, items)
-        for direction in DIRECTIONS:
-            families = [action.ipv6 for action in actions(items, direction).values()]
-            if max(families.count(True), families.count(False)) > MAX_ENTRIES:
-                raise Refused(f"an ACL holds at most {MAX_ENTRIES} entries a direction and family", ref=direction)
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        first: list[Step] = []
-        last: list[Step] = []
-        moves = self.plan_subnets(live, target)
-        unfixable = dict(moves.unfixable)
-        copies: Items = {}
-        for direction in DIRECTIONS:
-            have, want = actions(live.items, direction), actions(target, direction)
-            reserved = set(map(int, within(live.baseline, direction)))  # No copy may take such an entry's place.
-            order = acl_order.safe_order(have, want, live.full, reserved)
-            if order is None:
-                why = "the ACL's quota or numbering leaves no order of writes that keeps traffic flowing"
-                unfixable |= {f"{direction}/{n}": why for n in have | want if have.get(n) != want.get(n)}
-                continue
-            first += [_step(live.resource, direction, write) for write in order.first]
-            last += [_step(live.resource, direction, write) for write in order.last]
-            copies |= {f"{direction}/{number}": str(action) for number, action in order.copies.items()}
-        steps = first + last + moves.steps  # A subnet comes back to entries that are already right.
-        return Plan([steps] if steps else [], unfixable, copies) + super().plan(live, target)
-
-    def cuts(self, live: Items, target: Items, baseline: Items) -> bool:
-        return any(
-            not acl_order.Agreement(actions(live, d), actions(baseline, d)).allowed_by(actions(target, d))
-            for d in DIRECTIONS
-        )
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        acls = map(self.parse, cluster.listing(self.noun).values())
+        return [acl.resource for acl in acls if cluster.subnets & within(acl.items, "subnets").keys()]
 
 
 KIND = NetworkAcl()

@@ -1,15 +1,51 @@
-"""What the EC2 kinds share, and the two that have only tags: VPCs and subnets."""
+"""What the EC2 kinds share: how they are described, and their tags."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Kind, deletion
-from undrift.kinds.tags import EC2_TAG_CALLS, EC2_TAGGING, TAGS, check_count, controller_tags, tag_items
-from undrift.model.plan import Plan
-from undrift.model.resource import Items, Live
+from undrift.aws.fields import LoggedRequest
+from undrift.kinds.base import Kind, Section, Selector
+from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
+from undrift.model.event import Effect
+from undrift.model.resource import Live
 
-TAG_WRITES = ("ec2:CreateTags", "ec2:DeleteTags")
+DIRECTIONS = ("ingress", "egress")  # The sections of an ACL or a group that hold its rules.
+
+TAGGING = Tagging(
+    "ec2",
+    "CreateTags",
+    lambda resource, tags: {"Resources": [resource], "Tags": tag_list(tags)},
+    "DeleteTags",
+    # Keys alone: with a value, EC2 removes the tag only if that value still matches.
+    lambda resource, keys: {"Resources": [resource], "Tags": [{"Key": key} for key in keys]},
+)
+
+
+def _resources(request: LoggedRequest) -> list[str]:
+    return [resource["resourceId"].text for resource in request.params["resourcesSet"].each()]
+
+
+def _untagged(request: LoggedRequest) -> Iterator[Effect]:
+    keys = removed(request.params["tagSet"])
+    return tagged(_resources(request), keys, cleared=() if keys else ("tags",))
+
+
+def ec2_tags(*terraform: str) -> Section:
+    return replace(
+        TAGS,
+        terraform=(*terraform, "aws_ec2_tag"),
+        calls=tag_calls(
+            "ec2",
+            Selector("resourcesSet.items.resourceId", "id"),
+            CreateTags=lambda request: tagged(_resources(request), added(request.params["tagSet"])),
+            DeleteTags=_untagged,
+        ),
+        parse=lambda described: tag_reading(tag_items(described.get("Tags"))),
+        plan=TAGGING.plan,
+        writes=("ec2:CreateTags", "ec2:DeleteTags"),
+    )
 
 
 def ec2_id(prefix: str) -> str:
@@ -19,52 +55,16 @@ def ec2_id(prefix: str) -> str:
 class Ec2Kind(Kind):
     noun: str  # As in `Describe<noun>s` and `<noun>Id`.
     id_filter: str
+    rank = 2
 
-    def describe(self, aws: Aws, by: str, values: Iterable[str]) -> Iterator[Json]:
+    def matching(self, aws: Aws, by: str, values: Iterable[str]) -> Iterable[Json]:
         return aws.describe(f"Describe{self.noun}s", f"{self.noun}s", by, values)
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
-        lives = map(self.parse, self.describe(aws, self.id_filter, resources))
-        return {live.resource: live for live in lives}
+    def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
+        return self.matching(aws, self.id_filter, resources)
 
-    def parse(self, described: Json) -> Live:
-        return self.live(described, {})
-
-    def live(self, described: Json, items: Items, **more: Any) -> Live:
-        tags = tag_items(described.get("Tags"))
-        resource = described[f"{self.noun}Id"]
-        return Live(resource, items | tags, described["VpcId"], others=controller_tags(tags), **more)
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        return EC2_TAGGING.plan(live, target)
-
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        check_count(items)
+    def identify(self, described: Json) -> Live:
+        return Live(described[f"{self.noun}Id"], {}, described["VpcId"])
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        return (described[f"{self.noun}Id"] for described in self.describe(aws, "vpc-id", [vpc or "*"]))
-
-
-class Vpc(Ec2Kind):
-    name = "VPC"
-    pattern = ec2_id("vpc")
-    link = "vpcconsole/home?region={region}#VpcDetails:VpcId={id}"
-    noun, id_filter = "Vpc", "vpc-id"
-    sections = (TAGS,)
-    calls = (*EC2_TAG_CALLS, deletion("ec2", "DeleteVpc", lambda r: r.params["vpcId"].text))
-    reads = ("ec2:DescribeVpcs",)
-    writes = TAG_WRITES
-
-
-class Subnet(Ec2Kind):
-    name = "subnet"
-    pattern = ec2_id("subnet")
-    link = "vpcconsole/home?region={region}#SubnetDetails:subnetId={id}"
-    noun, id_filter = "Subnet", "subnet-id"
-    sections = (TAGS,)
-    calls = (*EC2_TAG_CALLS, deletion("ec2", "DeleteSubnet", lambda r: r.params["subnetId"].text))
-    reads = ("ec2:DescribeSubnets",)
-    writes = TAG_WRITES
-
-
-KINDS = (Vpc(), Subnet())
+        return (described[f"{self.noun}Id"] for described in self.matching(aws, "vpc-id", [vpc or "*"]))

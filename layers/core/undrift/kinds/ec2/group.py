@@ -7,16 +7,18 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Failure, Section, Shape
-from undrift.kinds.ec2.base import TAG_WRITES, Ec2Kind, ec2_id
-from undrift.kinds.ec2.group_calls import CALLS
+from undrift.kinds.base import Failure, Footprint, Reading, Section, Shape, called
+from undrift.kinds.controllers import controller_owned
+from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
+from undrift.kinds.ec2.group_calls import DELETION, rule_calls
 from undrift.kinds.ec2.rules import INTERNET, Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
-from undrift.kinds.tags import EC2_TAG_CALLS, TAGS, controller_owned, controller_tags, tag_items
+from undrift.kinds.tags import tag_items, tag_reading
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import DIRECTIONS, Items, Live, key_of, within
+from undrift.model.resource import Items, Live, key_of, section_of, within
 
 BALANCER_RULES = ("elbv2.k8s.aws/targetGroupBinding=shared", "kubernetes.io/rule/nlb/")
 CLASSIC_BALANCER = "k8s-elb-"
+TERRAFORM = ("aws_security_group", "aws_default_security_group")
 
 
 def _looks_like_a_controllers(group: str, ref: str, description: str) -> bool:
@@ -27,130 +29,6 @@ def _looks_like_a_controllers(group: str, ref: str, description: str) -> bool:
         return False
     reach = Reach.parse(key_of(ref))
     return reach.service.protocol != -1 or reach.peer not in INTERNET
-
-
-class SecurityGroup(Ec2Kind):
-    name = "security group"
-    pattern = ec2_id("sg")
-    link = "ec2/home?region={region}#SecurityGroup:groupId={id}"
-    noun, id_filter = "SecurityGroup", "group-id"
-    sections = (Section("ingress", Rule, Shape.LIST), Section("egress", Rule, Shape.LIST), TAGS)
-    calls = (*CALLS, *EC2_TAG_CALLS)
-    reads = ("ec2:DescribeSecurityGroups", "ec2:DescribeSecurityGroupRules")
-    writes = (
-        *(f"ec2:{verb}SecurityGroup{d.title()}" for verb in ("Authorize", "Revoke") for d in DIRECTIONS),
-        *(f"ec2:UpdateSecurityGroupRuleDescriptions{direction.title()}" for direction in DIRECTIONS),
-        *TAG_WRITES,
-    )
-    errors: ClassVar = {
-        "InvalidPermission.Duplicate": Failure.CONFLICT,
-        "InvalidPermission.NotFound": Failure.CONFLICT,
-        "InvalidSecurityGroupRuleId.NotFound": Failure.CONFLICT,
-    }
-
-    def __init__(self) -> None:
-        self._is_classic_balancer: dict[str, bool] = {}  # A group's name never changes.
-
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
-        """Only the rule listing has ids, and only the group has tags: most reads need one of the two."""
-        listed = ids and any(direction in sections for direction in DIRECTIONS)
-        rules: dict[str, list[Json]] = defaultdict(list)
-        if listed:
-            for rule in aws.describe("DescribeSecurityGroupRules", "SecurityGroupRules", "group-id", resources):
-                rules[rule["GroupId"]].append(rule)
-        # An empty rule list does not prove that the group exists.
-        whole = [group for group in resources if "tags" in sections or group not in rules]
-        lives = {live.resource: live for live in map(self.parse, self.describe(aws, "group-id", whole))}
-        for group in (rules.keys() - set(whole)) | (lives.keys() if listed else set()):
-            lives[group] = _with_listing(lives.get(group) or Live(group, {}), rules.get(group, []))
-        return self._mark_others(aws, lives, "ingress" in sections)
-
-    def parse(self, described: Json) -> Live:
-        tags = tag_items(described.get("Tags"))
-        others = controller_tags(tags)
-        if any(tag["Key"] == "aws:eks:cluster-name" for tag in described.get("Tags", ())):
-            others |= {"tags/Name"}
-        live = Live(described["GroupId"], tags, described.get("VpcId", ""), (described["GroupName"],), others=others)
-        rules = {
-            f"{direction}/{rule.key}": rule
-            for direction, field in zip(DIRECTIONS, ("IpPermissions", "IpPermissionsEgress"), strict=True)
-            for rule in from_permissions(described.get(field, ()))
-        }
-        return _with_rules(live, rules, described.get("OwnerId", ""))
-
-    def _mark_others(self, aws: Aws, lives: dict[str, Live], ingress: bool) -> dict[str, Live]:
-        # A Classic load balancer's rule has no description: only its peer's name gives it away.
-        bare = {
-            group: {
-                ref: peer
-                for ref, description in live.items.items()
-                if ingress and not description and ref.startswith("ingress/all sg-")
-                if (peer := ref.rpartition(" ")[2]) != group
-            }
-            for group, live in lives.items()
-        }
-        known = self._is_classic_balancer
-        known |= {group: live.names[0].startswith(CLASSIC_BALANCER) for group, live in lives.items() if live.names}
-        unknown = sorted({peer for peers in bare.values() for peer in peers.values()} - known.keys())
-        for found in self.describe(aws, "group-id", unknown):
-            known[found["GroupId"]] = found["GroupName"].startswith(CLASSIC_BALANCER)
-        for group, live in lives.items():
-            others = {ref for ref, text in live.items.items() if _looks_like_a_controllers(group, ref, text)}
-            others |= {ref for ref, peer in bare[group].items() if known.get(peer)}
-            if others:
-                lives[group] = replace(live, others=live.others | others)
-        return lives
-
-    def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        for group in self.describe(aws, "vpc-id", [vpc or "*"]):
-            classic = group["GroupName"].startswith(CLASSIC_BALANCER)
-            if not classic and not controller_owned(tag_items(group.get("Tags"))):
-                yield group["GroupId"]
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        """Add, then revoke by id: revoking by properties can succeed without removing anything."""
-        first: list[Step] = []
-        last: list[Step] = []
-        unfixable: Items = {}
-        for direction in DIRECTIONS:
-            have, want = within(live.items, direction), within(target, direction)
-            adds, removals = sorted(want.keys() - have.keys()), sorted(have.keys() - want.keys())
-            spare = _spare(removals, adds, have) if live.full and adds else []
-            if spare is None:
-                why = "the group is full, and no unwanted rule can go first without cutting traffic"
-                unfixable |= {f"{direction}/{key}": why for key in adds + removals}
-                continue
-            first += _revoke(live, direction, spare)
-            restore = _write(live, "AuthorizeSecurityGroup", direction, spare, have)
-            for step in _write(live, "AuthorizeSecurityGroup", direction, adds, want):
-                first.append(replace(step, restore=next(iter(restore), None)))
-            reworded = sorted(key for key in want.keys() & have.keys() if want[key] != have[key])
-            first += _write(live, "UpdateSecurityGroupRuleDescriptions", direction, reworded, want)
-            last += _revoke(live, direction, sorted(set(removals) - set(spare)))
-        return Plan([first + last] if first or last else [], unfixable) + super().plan(live, target)
-
-    def cuts(self, live: Items, target: Items, baseline: Items) -> bool:
-        for direction in DIRECTIONS:
-            have, want, base = (within(items, direction).keys() for items in (live, target, baseline))
-            if have - want and base - want and would_cut(_reach(have - want), _reach(base - want), _reach(want)):
-                return True
-        return False
-
-
-def _with_rules(live: Live, rules: dict[str, Listed], owner: str) -> Live:
-    items = {ref: value for ref, value in live.items.items() if ref.startswith("tags/")}
-    # Restoring a reference to another account's group takes that account's id.
-    notes = {ref: rule.account for ref, rule in rules.items() if rule.account not in ("", owner)}
-    return replace(live, items=items | {ref: rule.description for ref, rule in rules.items()}, notes=notes)
-
-
-def _with_listing(live: Live, listing: list[Json]) -> Live:
-    rules, ids = {}, {}
-    for described in listing:
-        rule = from_listing(described)
-        ref = f"{'egress' if described['IsEgress'] else 'ingress'}/{rule.key}"
-        rules[ref], ids[ref] = rule, described["SecurityGroupRuleId"]
-    return replace(_with_rules(live, rules, listing[0].get("GroupOwnerId", "") if listing else ""), ids=ids)
 
 
 def _reach(keys: Iterable[str]) -> list[Reach]:
@@ -197,6 +75,154 @@ def _revoke(live: Live, direction: str, keys: list[str]) -> list[Step]:
     refs = tuple(f"{direction}/{key}" for key in keys)
     params = {"GroupId": live.resource, "SecurityGroupRuleIds": [live.ids[ref] for ref in refs]}
     return [Step("ec2", f"RevokeSecurityGroup{direction.title()}", params, refs)] if keys else []
+
+
+def _plan(live: Live, target: Items) -> Plan:
+    """Add in both directions, then revoke by id: revoking by properties can succeed without removing anything."""
+    first: list[Step] = []
+    last: list[Step] = []
+    unfixable: Items = {}
+    for direction in DIRECTIONS:
+        have, want = within(live.items, direction), within(target, direction)
+        adds, removals = sorted(want.keys() - have.keys()), sorted(have.keys() - want.keys())
+        spare = _spare(removals, adds, have) if live.full and adds else []
+        if spare is None:
+            why = "the group is full, and no unwanted rule can go first without cutting traffic"
+            unfixable |= {f"{direction}/{key}": why for key in adds + removals}
+            continue
+        first += _revoke(live, direction, spare)
+        restore = _write(live, "AuthorizeSecurityGroup", direction, spare, have)
+        for step in _write(live, "AuthorizeSecurityGroup", direction, adds, want):
+            first.append(replace(step, restore=next(iter(restore), None)))
+        reworded = sorted(key for key in want.keys() & have.keys() if want[key] != have[key])
+        first += _write(live, "UpdateSecurityGroupRuleDescriptions", direction, reworded, want)
+        last += _revoke(live, direction, sorted(set(removals) - set(spare)))
+    return Plan([first + last] if first or last else [], unfixable)
+
+
+def _reading(rules: dict[str, Listed], owner: str) -> Reading:
+    # Restoring a reference to another account's group takes that account's id.
+    notes = {ref: rule.account for ref, rule in rules.items() if rule.account not in ("", owner)}
+    return Reading({ref: rule.description for ref, rule in rules.items()}, notes=notes)
+
+
+def _with_listing(live: Live, listing: list[Json]) -> Live:
+    """The listing's rules, with their ids, in place of the described ones."""
+    rules, ids = {}, {}
+    for described in listing:
+        rule = from_listing(described)
+        ref = f"{'egress' if described['IsEgress'] else 'ingress'}/{rule.key}"
+        rules[ref], ids[ref] = rule, described["SecurityGroupRuleId"]
+    rest = {ref: value for ref, value in live.items.items() if section_of(ref) not in DIRECTIONS}
+    reading = _reading(rules, listing[0].get("GroupOwnerId", "") if listing else "")
+    return reading.added_to(replace(live, items=rest, ids=ids, notes={}))
+
+
+def _rules(direction: str, field: str) -> Section:
+    def parse(described: Json) -> Reading:
+        rules = {f"{direction}/{rule.key}": rule for rule in from_permissions(described.get(field, ()))}
+        return _reading(rules, described.get("OwnerId", ""))
+
+    def cuts(live: Items, target: Items, baseline: Items) -> bool:
+        have, want, base = (within(items, direction).keys() for items in (live, target, baseline))
+        return bool(have - want and base - want) and would_cut(_reach(have - want), _reach(base - want), _reach(want))
+
+    verbs = ("AuthorizeSecurityGroup", "RevokeSecurityGroup", "UpdateSecurityGroupRuleDescriptions")
+    return Section(
+        direction,
+        Rule,
+        Shape.LIST,
+        called(f"{direction} rule"),
+        terraform=(*TERRAFORM, "aws_security_group_rule", f"aws_vpc_security_group_{direction}_rule"),
+        calls=rule_calls(direction),
+        parse=parse,
+        plan=_plan,
+        reads=("ec2:DescribeSecurityGroupRules",),
+        writes=tuple(f"ec2:{verb}{direction.title()}" for verb in verbs),
+        other_arns=("ec2:security-group-rule/",),
+        cuts=cuts,
+    )
+
+
+def _tags(described: Json) -> Reading:
+    reading = tag_reading(tag_items(described.get("Tags")))
+    made_by_eks = any(tag["Key"] == "aws:eks:cluster-name" for tag in described.get("Tags", ()))
+    return reading._replace(others=reading.others | {"tags/Name"}) if made_by_eks else reading
+
+
+def _guardable(groups: Iterable[Json]) -> Iterable[str]:
+    for group in groups:
+        if not group["GroupName"].startswith(CLASSIC_BALANCER) and not controller_owned(tag_items(group.get("Tags"))):
+            yield group["GroupId"]
+
+
+class SecurityGroup(Ec2Kind):
+    name = "security group"
+    pattern, prefix, arn = ec2_id("sg"), "sg-", "ec2:security-group/"
+    link = "ec2/home?region={region}#SecurityGroup:groupId={id}"
+    noun, id_filter = "SecurityGroup", "group-id"
+    sections = (
+        _rules("ingress", "IpPermissions"),
+        _rules("egress", "IpPermissionsEgress"),
+        replace(ec2_tags(*TERRAFORM), parse=_tags),
+    )
+    deletions = (DELETION,)
+    reads = ("ec2:DescribeSecurityGroups",)
+    errors: ClassVar = {
+        "InvalidPermission.Duplicate": Failure.CONFLICT,
+        "InvalidPermission.NotFound": Failure.CONFLICT,
+        "InvalidSecurityGroupRuleId.NotFound": Failure.CONFLICT,
+    }
+
+    def __init__(self) -> None:
+        self._is_classic_balancer: dict[str, bool] = {}  # A group's name never changes.
+
+    def identify(self, described: Json) -> Live:
+        return Live(described["GroupId"], {}, described.get("VpcId", ""), (described["GroupName"],))
+
+    def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
+        return _guardable(self.matching(aws, "vpc-id", [vpc or "*"]))
+
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        return _guardable(found for group, found in cluster.listing(self.noun).items() if group in cluster.groups)
+
+    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
+        """Only the rule listing has ids, and only the group has tags: most reads need one of the two."""
+        listed = ids and any(direction in sections for direction in DIRECTIONS)
+        rules: dict[str, list[Json]] = defaultdict(list)
+        if listed:
+            for rule in aws.describe("DescribeSecurityGroupRules", "SecurityGroupRules", "group-id", resources):
+                rules[rule["GroupId"]].append(rule)
+        # An empty rule list does not prove that the group exists.
+        only_rules = set(rules) if set(sections) <= set(DIRECTIONS) else set()
+        lives = super().read(aws, [group for group in resources if group not in only_rules], sections)
+        lives |= {group: Live(group, {}) for group in only_rules}
+        if listed:
+            lives = {group: _with_listing(live, rules[group]) for group, live in lives.items()}
+        return self._mark_others(aws, lives, "ingress" in sections)
+
+    def _mark_others(self, aws: Aws, lives: dict[str, Live], ingress: bool) -> dict[str, Live]:
+        # A Classic load balancer's rule has no description: only its peer's name gives it away.
+        bare = {
+            group: {
+                ref: peer
+                for ref, description in live.items.items()
+                if ingress and not description and ref.startswith("ingress/all sg-")
+                if (peer := ref.rpartition(" ")[2]) != group
+            }
+            for group, live in lives.items()
+        }
+        known = self._is_classic_balancer
+        known |= {group: live.names[0].startswith(CLASSIC_BALANCER) for group, live in lives.items() if live.names}
+        unknown = sorted({peer for peers in bare.values() for peer in peers.values()} - known.keys())
+        for found in self.describe(aws, unknown):
+            known[found["GroupId"]] = found["GroupName"].startswith(CLASSIC_BALANCER)
+        for group, live in lives.items():
+            others = {ref for ref, text in live.items.items() if _looks_like_a_controllers(group, ref, text)}
+            others |= {ref for ref, peer in bare[group].items() if known.get(peer)}
+            if others:
+                lives[group] = replace(live, others=live.others | others)
+        return lives
 
 
 KIND = SecurityGroup()

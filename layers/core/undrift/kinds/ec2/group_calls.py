@@ -9,7 +9,6 @@ from undrift.kinds.base import Call
 from undrift.kinds.ec2.rules import Reach, canonical_peer
 from undrift.model.event import ById, Effect
 from undrift.model.packets import Service
-from undrift.model.resource import DIRECTIONS
 
 PEER_FIELDS = ("cidrIp", "cidrIpv4", "cidrIpv6", "prefixListId", "referencedGroupId")
 
@@ -91,16 +90,13 @@ def _modified(request: LoggedRequest) -> Iterator[Effect]:
     yield _effect(request, [], by_id=tuple(by_id), vague=not by_id)
 
 
-CALLS = (
-    *(
-        Call("ec2", name + direction.title(), (direction,), partial(reader, direction))
-        for name, reader in (
-            ("AuthorizeSecurityGroup", _authorized),
-            ("RevokeSecurityGroup", _revoked),
-            ("UpdateSecurityGroupRuleDescriptions", _described),
-        )
-        for direction in DIRECTIONS
-    ),
-    Call("ec2", "ModifySecurityGroupRules", DIRECTIONS, _modified, indexed=False),
-    Call("ec2", "DeleteSecurityGroup", (), lambda request: [_effect(request, [])]),
-)
+def rule_calls(direction: str) -> tuple[Call, ...]:
+    return (
+        Call("ec2", f"AuthorizeSecurityGroup{direction.title()}", partial(_authorized, direction)),
+        Call("ec2", f"RevokeSecurityGroup{direction.title()}", partial(_revoked, direction)),
+        Call("ec2", f"UpdateSecurityGroupRuleDescriptions{direction.title()}", partial(_described, direction)),
+        Call("ec2", "ModifySecurityGroupRules", _modified, indexed=False),
+    )
+
+
+DELETION = Call("ec2", "DeleteSecurityGroup", lambda request: [_effect(request, [])])

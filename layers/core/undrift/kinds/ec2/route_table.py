@@ -1,23 +1,22 @@
 """Route tables: static routes and subnets. Local, propagated and gateway-endpoint routes are AWS's."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import ClassVar, NamedTuple, Self
-
-from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
-from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
-from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
-from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
+from undrift.kinds.base import Call, Failure, Footprint, Item, Reading, Section, Shape, called, deletion
+from undrift.kinds.ec2.associations import Associations
+from undrift.kinds.ec2.base import Ec2Kind, ec2_id, ec2_tags
 from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import Items, Live, Refused, key_of, section_of, within
+from undrift.model.resource import Items, Live, Refused, within
 
-BLACKHOLE = " (blackhole)"
+_BLACKHOLE = " (blackhole)"
+TERRAFORM = ("aws_route_table", "aws_default_route_table")
+SUBNETS = Associations("route table", "RouteTable", "rtb-", has_main=True)
 DESTINATIONS = ("DestinationCidrBlock", "DestinationIpv6CidrBlock", "DestinationPrefixListId")
 
 
@@ -70,6 +69,14 @@ def _target(text: str) -> Target | None:
     return next((t for mark, t in TARGETS.items() if (mark in text if ":" in mark else text.startswith(mark))), None)
 
 
+def route_value(target: str, blackhole: bool) -> str:
+    return target + _BLACKHOLE if blackhole else target
+
+
+def is_blackhole(value: str) -> bool:
+    return value.endswith(_BLACKHOLE)
+
+
 class Route(Item, frozen=True):
     destination: str
     target: str
@@ -77,7 +84,7 @@ class Route(Item, frozen=True):
 
     @classmethod
     def parse(cls, key: str, value: str, note: str = "") -> Self:
-        return cls(key, value.removesuffix(BLACKHOLE), value.endswith(BLACKHOLE))
+        return cls(key, value.removesuffix(_BLACKHOLE), is_blackhole(value))
 
     def text(self) -> tuple[str, str]:
         destination, target = self.destination.strip().lower(), self.target.strip().lower()
@@ -89,7 +96,7 @@ class Route(Item, frozen=True):
             raise Refused(f"name the network interface of {target}, which is how AWS reads the route back")
         if not self.blackhole and not (_target(target) and re.fullmatch(r"[\w:/-]+", target)):
             raise Refused(f"{self.target!r} is not the id of a route target")
-        return destination, target + BLACKHOLE * self.blackhole
+        return destination, route_value(target, self.blackhole)
 
 
 def route_of(route: Fields) -> tuple[str, str]:
@@ -124,106 +131,128 @@ def _length(destination: str) -> int:
 
 
 def _step(table: str, verb: str, destination: str, target: str = "") -> Step:
-    field = DESTINATIONS[2 if destination.startswith("pl-") else ":" in destination]
+    ipv4, ipv6, prefix_list = DESTINATIONS
+    field = prefix_list if destination.startswith("pl-") else ipv6 if ":" in destination else ipv4
     params = {"RouteTableId": table, field: destination}
     if known := _target(target):
         params[known.field] = target
     return Step("ec2", f"{verb}Route", params, (f"routes/{destination}",))
 
 
-class RouteTable(SubnetHolder):
-    name = "route table"
-    pattern, prefix = ec2_id("rtb"), "rtb-"
+def _parse(described: Json) -> Reading:
+    items = {}
+    for route in described["Routes"]:
+        if route.get("Origin", "CreateRoute") != "CreateRoute":
+            continue
+        destination, target = route_of(Fields(route))
+        gateway_endpoint = destination.startswith("pl-") and target.startswith("vpce-")
+        if target not in ("local", "VpcLattice") and not gateway_endpoint:
+            items[f"routes/{destination}"] = route_value(target, route.get("State") == "blackhole")
+    return Reading(items)
+
+
+def _obstacle(ref: str, found: str | None, want: str | None) -> str:
+    if want and (is_blackhole(want) or found == route_value(want, blackhole=True)):
+        return f"the route's target, {want.removesuffix(_BLACKHOLE)}, is gone: traffic to it is dropped"
+    return ""
+
+
+class NotForwarding(NamedTuple):
+    targets: Set[str] = frozenset()
+
+
+def _prepare(aws: Aws, live: Live, target: Items) -> Live:
+    wanted = {to for key, to in within(target, "routes").items() if live.items.get(f"routes/{key}") != to}
+    gone = set()
+    for kind in set(map(_target, wanted)):
+        if kind and kind.forwarding:
+            asked = sorted(to for to in wanted if _target(to) == kind)
+            gone |= set(asked) - set(kind.forwarding(aws, asked))
+    return Reading({}, details=(NotForwarding(gone),)).added_to(live)
+
+
+def _plan(live: Live, target: Items) -> Plan:
+    """Narrow routes are written first and deleted last, so a packet takes its old way or its new one."""
+    have, want = within(live.items, "routes"), within(target, "routes")
+    writes = sorted((key for key in want if have.get(key) != want[key]), key=lambda key: (-_length(key), key))
+    unfixable = {
+        f"routes/{key}": f"the route's target, {want[key].removesuffix(_BLACKHOLE)}, is gone or down"
+        for key in writes
+        if want[key] in live.detail(NotForwarding).targets or is_blackhole(want[key])
+    }
+    steps = [
+        _step(live.resource, "Replace" if key in have else "Create", key, want[key])
+        for key in writes
+        if f"routes/{key}" not in unfixable
+    ]
+    removals = sorted(have.keys() - want.keys(), key=lambda key: (_length(key), key))
+    moves = SUBNETS.moves(live, target)
+    steps += [_step(live.resource, "Delete", key) for key in removals] + moves.steps
+    return Plan([steps] if steps else [], unfixable | moves.unfixable)
+
+
+def _cuts(live: Items, target: Items, baseline: Items) -> bool:
+    """Whether a route goes that stands in for one of the baseline's, which does not come back."""
+    have, want, base = (within(items, "routes") for items in (live, target, baseline))
+    missing = [key for key in base if want.get(key) != base[key]]
+    pairs = ((key, other) for key in have.keys() - want.keys() for other in missing)
+    return any("pl-" in key + other or overlap(key, other) for key, other in pairs)
+
+
+ROUTES = Section(
+    "routes",
+    Route,
+    Shape.LIST,
+    called("route"),
+    terraform=(*TERRAFORM, "aws_route"),
+    calls=tuple(Call("ec2", f"{verb}Route", _route_written) for verb in ("Create", "Replace", "Delete")),
+    parse=_parse,
+    prepare=_prepare,
+    plan=_plan,
+    reads=tuple(f"ec2:Describe{n}s" for n in ("NatGateway", "VpcPeeringConnection", "NetworkInterface", "Instance")),
+    writes=("ec2:CreateRoute", "ec2:ReplaceRoute", "ec2:DeleteRoute"),
+    obstacle=_obstacle,
+    cuts=_cuts,
+)
+
+
+class RouteTable(Ec2Kind):
+    name = SUBNETS.holder
+    pattern, prefix, arn = ec2_id("rtb"), "rtb-", "ec2:route-table/"
     link = "vpcconsole/home?region={region}#RouteTableDetails:RouteTableId={id}"
     noun, id_filter = "RouteTable", "route-table-id"
-    has_main = True
-    sections = (Section("routes", Route, Shape.LIST), SUBNETS, TAGS)
-    calls = (
-        *(Call("ec2", f"{verb}Route", ("routes",), _route_written) for verb in ("Create", "Replace", "Delete")),
-        Call("ec2", "AssociateRouteTable", ("subnets",), _associated),
-        Call("ec2", "DisassociateRouteTable", ("subnets",), _disassociated, indexed=False),
-        *association_calls(noun, "rtb-"),
-        *EC2_TAG_CALLS,
-        deletion("ec2", "DeleteRouteTable", lambda r: r.params["routeTableId"].text),
+    sections = (
+        ROUTES,
+        SUBNETS.section(
+            _plan,
+            ("aws_route_table_association",),
+            Call("ec2", "AssociateRouteTable", _associated),
+            Call("ec2", "DisassociateRouteTable", _disassociated, indexed=False),
+        ),
+        ec2_tags(*TERRAFORM),
     )
-    reads = tuple(
-        f"ec2:Describe{noun}s"
-        for noun in ("RouteTable", "Subnet", "NatGateway", "VpcPeeringConnection", "NetworkInterface", "Instance")
-    )
-    writes = (
-        "ec2:CreateRoute",
-        "ec2:ReplaceRoute",
-        "ec2:DeleteRoute",
-        "ec2:AssociateRouteTable",
-        "ec2:ReplaceRouteTableAssociation",
-        *TAG_WRITES,
-    )
+    deletions = (deletion("ec2", "DeleteRouteTable", lambda r: r.params["routeTableId"].text),)
+    reads = ("ec2:DescribeRouteTables",)
     errors: ClassVar = {
         "RouteAlreadyExists": Failure.CONFLICT,
         "InvalidRoute.NotFound": Failure.CONFLICT,
         "Resource.AlreadyAssociated": Failure.CONFLICT,
         "InvalidAssociationID.NotFound": Failure.CONFLICT,
     }
+    rank = 1
 
-    def parse(self, described: Json) -> Live:
-        ids = self.associations(described)
-        items = dict.fromkeys(ids, "")
-        for route in described["Routes"]:
-            if route.get("Origin", "CreateRoute") != "CreateRoute":
-                continue
-            destination, target = route_of(Fields(route))
-            gateway_endpoint = destination.startswith("pl-") and target.startswith("vpce-")
-            if target not in ("local", "VpcLattice") and not gateway_endpoint:
-                items[f"routes/{destination}"] = target + BLACKHOLE * (route.get("State") == "blackhole")
-        return self.live(described, items, ids=ids)
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        """They bring in the subnets of the NAT gateways that they lead to."""
+        tables = map(self.parse, cluster.listing(self.noun).values())
+        holders = {member: table for table in tables for member in within(table.items, "subnets")}
 
-    def obstacle(self, ref: str, found: str | None, want: str | None) -> str:
-        if section_of(ref) == "routes" and want and (want.endswith(BLACKHOLE) or found == want + BLACKHOLE):
-            return f"the route's target, {want.removesuffix(BLACKHOLE)}, is gone: traffic to it is dropped"
-        return super().obstacle(ref, found, want)
+        def in_use() -> list[Live]:
+            return [table for subnet in cluster.subnets if (table := holders.get(subnet, holders.get(cluster.vpc)))]
 
-    def prepare(self, aws: Aws, live: Live, target: Items) -> Live:
-        wanted = {to for key, to in within(target, "routes").items() if live.items.get(f"routes/{key}") != to}
-        gone = set()
-        for kind in set(map(_target, wanted)):
-            if kind and kind.forwarding:
-                asked = sorted(to for to in wanted if _target(to) == kind)
-                gone |= set(asked) - set(kind.forwarding(aws, asked))
-        return super().prepare(aws, replace(live, facts={"gone": gone}), target)
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        """Narrow routes are written first and deleted last, so a packet takes its old way or its new one."""
-        have, want = within(live.items, "routes"), within(target, "routes")
-        writes = sorted((key for key in want if have.get(key) != want[key]), key=lambda key: (-_length(key), key))
-        unfixable = {
-            f"routes/{key}": f"the route's target, {want[key].removesuffix(BLACKHOLE)}, is gone or down"
-            for key in writes
-            if want[key] in live.facts.get("gone", ()) or want[key].endswith(BLACKHOLE)
-        }
-        steps = [
-            _step(live.resource, "Replace" if key in have else "Create", key, want[key])
-            for key in writes
-            if f"routes/{key}" not in unfixable
-        ]
-        removals = sorted(have.keys() - want.keys(), key=lambda key: (_length(key), key))
-        moves = self.plan_subnets(live, target)
-        steps += [_step(live.resource, "Delete", key) for key in removals] + moves.steps
-        return Plan([steps] if steps else [], unfixable | moves.unfixable) + super().plan(live, target)
-
-    def move(self, live: Live, ref: str, holder: str) -> Step | None:
-        # A subnet with no association of its own uses the main table.
-        if key_of(ref) in live.facts.get("unassociated", ()):
-            return Step("ec2", "AssociateRouteTable", {"RouteTableId": holder, "SubnetId": key_of(ref)}, (ref,))
-        if not holder:
-            return Step("ec2", "DisassociateRouteTable", {"AssociationId": live.ids[ref]}, (ref,))
-        return super().move(live, ref, holder)
-
-    def cuts(self, live: Items, target: Items, baseline: Items) -> bool:
-        """Whether a route goes that stands in for one of the baseline's, which does not come back."""
-        have, want, base = (within(items, "routes") for items in (live, target, baseline))
-        missing = [key for key in base if want.get(key) != base[key]]
-        pairs = ((key, other) for key in have.keys() - want.keys() for other in missing)
-        return any("pl-" in key + other or overlap(key, other) for key, other in pairs)
+        targets = {target for table in in_use() for target in within(table.items, "routes").values()}
+        gateways = (gateway for name, gateway in cluster.listing("NatGateway").items() if name in targets)
+        cluster.subnets.update(g["SubnetId"] for g in gateways if g["State"] == "available" and g.get("SubnetId"))
+        return [table.resource for table in in_use()]
 
 
 KIND = RouteTable()

@@ -68,6 +68,10 @@ class Reach(NamedTuple):
         return "/" in self.peer
 
     @property
+    def is_group(self) -> bool:
+        return self.peer.startswith("sg-")
+
+    @property
     def ipv6(self) -> bool:
         return ":" in self.peer
 
@@ -138,7 +142,9 @@ def missed(removed: Iterable[Reach], needed: list[Reach], kept: list[Reach]) -> 
     for gone in removed:
         extent = gone.extent
         sharing = [need for need, box in needs.items() if extent.meets(box)]
-        for need in sharing if sharing and gaps(gone) else ():
+        if not sharing or not gaps(gone):
+            continue
+        for need in sharing:
             ports = _from_anywhere(*extent.shared(needs[need])[2:])
             if _may_share(gone, need) and all(common(gaps(rule), [ports]) for rule in (gone, need)):
                 yield gone
@@ -147,7 +153,7 @@ def missed(removed: Iterable[Reach], needed: list[Reach], kept: list[Reach]) -> 
 
 def _may_share(one: Reach, other: Reach) -> bool:
     group, cidr = (other, one) if one.is_cidr else (one, other)
-    if cidr.is_cidr and group.peer.startswith("sg-"):
+    if cidr.is_cidr and group.is_group:
         # A group matches its members' private addresses, never one public IPv4 host's.
         network = ip_network(cidr.peer)
         return network.version == 6 or network.prefixlen < 8 or not network.is_global

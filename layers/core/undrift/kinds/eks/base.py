@@ -1,16 +1,28 @@
 """What EKS clusters and nodegroups share: tags, named settings, and updates that take minutes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import ClassVar, Self
 from urllib.parse import unquote
 
 from botocore.exceptions import ClientError
+from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Failure, Item, Kind, Update
-from undrift.kinds.tags import TAGGING_API_CALLS, Tagging, added_map, check_count, removed, reserved, tagged
+from undrift.kinds.base import Failure, Item, Kind, Section, Selector, Update
+from undrift.kinds.tags import (
+    TAGS,
+    Tagging,
+    added_map,
+    check_count,
+    removed,
+    reserved,
+    tag_calls,
+    tag_items,
+    tag_reading,
+    tagged,
+)
 from undrift.model.plan import Step
 from undrift.model.resource import Items, Live, Refused, within
 
@@ -30,15 +42,35 @@ def _arn(request: LoggedRequest) -> list[str]:
     return [unquote(request.params["resourceArn"].text)]
 
 
-TAG_CALLS = (
-    Call("eks", "TagResource", ("tags",), lambda r: tagged(_arn(r), added_map(r.params["tags"]))),
-    Call("eks", "UntagResource", ("tags",), lambda r: tagged(_arn(r), removed(r.params["tagKeys"]))),
-    *TAGGING_API_CALLS,
-)
+def _validate_tags(aws: Aws, live: Live, items: Items) -> None:
+    check_count(aws, live, items)
+    for key, value in within(items, "tags").items():
+        if reserved(value) and live.items.get(f"tags/{key}") != value:
+            raise Refused("EKS reserves aws: at the start of a tag's value too", ref=f"tags/{key}")
+
+
+def eks_tags(*terraform: str) -> Section:
+    return replace(
+        TAGS,
+        terraform=terraform,
+        calls=tag_calls(
+            "eks",
+            Selector("resourceArn", "arn-in-url"),
+            TagResource=lambda request: tagged(_arn(request), added_map(request.params["tags"])),
+            UntagResource=lambda request: tagged(_arn(request), removed(request.params["tagKeys"])),
+        ),
+        parse=lambda found: tag_reading(tag_items(found.get("tags"))),
+        plan=TAGGING.plan,
+        writes=("eks:TagResource", "eks:UntagResource"),
+        validate=_validate_tags,
+    )
 
 
 def eks_arn(path: str) -> str:
     return rf"arn:aws[a-z-]*:eks:[a-z0-9-]+:\d{{12}}:{path}"
+
+
+SETTING_PHRASES = ("the change to {key}", "the change to {key}")
 
 
 class Setting(Item, frozen=True):
@@ -94,19 +126,8 @@ class EksKind(Kind):
         """The parameters that name the resource in its Describe and Update calls."""
         raise NotImplementedError
 
-    def parse(self, found: Json) -> Live:
-        raise NotImplementedError
-
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
-        lives = (self.parse(found) for arn in resources if (found := described(aws, self.noun, **self.names(arn))))
-        # A name can be reused. What answers to it is the same resource only if the ARN is.
-        return {live.resource: live for live in lives if live.resource in resources}
-
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        check_count(items)
-        for key, value in within(items, "tags").items():
-            if reserved(value) and live.items.get(f"tags/{key}") != value:
-                raise Refused("EKS reserves aws: at the start of a tag's value too", ref=f"tags/{key}")
+    def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
+        return (found for arn in resources if (found := described(aws, self.noun, **self.names(arn))))
 
     def cluster_of(self, resource: str) -> str:
         return resource.split("/")[1]

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from ipaddress import IPv4Network, ip_network
 from itertools import combinations
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Item, Section, Shape, deletion
-from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, cluster_names, described, eks_arn
-from undrift.kinds.tags import TAGS, controller_tags, tag_items
+from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, deletion
+from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, cluster_names, described, eks_arn, eks_tags
 from undrift.kinds.values import one_of, switch
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.incident import Change
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import Items, Live, Refused, changed
+from undrift.model.resource import Items, Live, Refused, changed, section_of
 
 PUBLIC, PRIVATE = "settings/endpoint_public_access", "settings/endpoint_private_access"
 PUBLIC_CIDRS = "settings/public_access_cidrs"
@@ -79,6 +78,23 @@ def _given(config: Fields) -> dict[str, str | None]:
     return items
 
 
+class KubernetesNetwork(NamedTuple):
+    ipv6: bool
+    service_cidr: str
+
+
+def _present(found: Json, section: str) -> Items:
+    given = _given(Fields(found)).items()
+    return {ref: value for ref, value in given if section_of(ref) == section and value is not None}
+
+
+def _parse_settings(found: Json) -> Reading:
+    unset = {NODES: "", PODS: "", PUBLIC_CIDRS: "", PROTECTION: "false"}
+    config = found.get("kubernetesNetworkConfig", {})
+    network = KubernetesNetwork(config.get("ipFamily") == "ipv6", config.get("serviceIpv4Cidr", ""))
+    return Reading(unset | _present(found, "settings"), details=(network,))
+
+
 def _cluster(request: LoggedRequest) -> str:
     name = request.params["name"].text
     return request.arn("eks", f"cluster/{name}") if name else ""
@@ -130,14 +146,14 @@ UPDATE_TYPES: dict[tuple[str, ...], Callable[[Items], Json]] = {
 
 
 def _check_hybrid(aws: Aws, live: Live, merged: Items) -> None:
-    cidrs = {ref: merged[ref].split() for ref in REMOTE}
+    cidrs, network = {ref: merged[ref].split() for ref in REMOTE}, live.detail(KubernetesNetwork)
     if not any(cidrs.values()) or all(merged[ref] == live.items[ref] for ref in REMOTE):
         return
-    if live.facts["ipv6"] or merged.get(AUTHENTICATION) == "CONFIG_MAP":
+    if network.ipv6 or merged.get(AUTHENTICATION) == "CONFIG_MAP":
         raise Refused("hybrid nodes need an IPv4 cluster with API authentication", ref=NODES)
     if not cidrs[NODES]:
         raise Refused("remote pod networks need a remote node network", ref=PODS)
-    taken = dict.fromkeys(filter(None, [live.facts["service_cidr"]]), "the cluster's service range")
+    taken = dict.fromkeys(filter(None, [network.service_cidr]), "the cluster's service range")
     for vpc in aws.describe("DescribeVpcs", "Vpcs", "vpc-id", filter(None, [live.vpc])):
         blocks = (b for b in vpc["CidrBlockAssociationSet"] if b["CidrBlockState"]["State"].startswith("associat"))
         taken |= {block["CidrBlock"]: "the VPC" for block in blocks}
@@ -145,8 +161,8 @@ def _check_hybrid(aws: Aws, live: Live, merged: Items) -> None:
         if len(listed) > 15:
             raise Refused(f"{len(listed)} CIDRs, but EKS takes at most 15", ref=ref)
         for cidr in listed:
-            network = ip_network(cidr)
-            if not isinstance(network, IPv4Network) or not any(map(network.subnet_of, HYBRID_RANGES)):
+            remote = ip_network(cidr)
+            if not isinstance(remote, IPv4Network) or not any(map(remote.subnet_of, HYBRID_RANGES)):
                 raise Refused(f"{cidr} is not a private IPv4 range (RFC 1918 or 100.64.0.0/10)", ref=ref)
             if clash := next((other for other in taken if overlap(cidr, other)), None):
                 raise Refused(f"{cidr} overlaps {clash}, which is {taken[clash]}", ref=ref)
@@ -155,90 +171,103 @@ def _check_hybrid(aws: Aws, live: Live, merged: Items) -> None:
             raise Refused(f"remote networks {one} and {other} overlap", ref=PODS if other in cidrs[PODS] else NODES)
 
 
+def _validate(aws: Aws, live: Live, items: Items) -> None:
+    merged = live.items | items
+    if merged.get(PUBLIC) == merged.get(PRIVATE) == "false":
+        raise Refused("the public and the private endpoint cannot both be off", ref=PUBLIC)
+    if merged.get(PUBLIC) == "true" and not 1 <= len(merged[PUBLIC_CIDRS].split()) <= 40:
+        raise Refused("a public endpoint takes 1 to 40 CIDRs", ref=PUBLIC_CIDRS)
+    _check_hybrid(aws, live, merged)
+
+
+def _inactive(baseline: Items, live: Items) -> Collection[str]:
+    # EKS keeps listing the old CIDRs after public access is switched off.
+    return (PUBLIC_CIDRS,) if baseline.get(PUBLIC, live.get(PUBLIC)) == "false" else ()
+
+
+def _obstacle(ref: str, found: str | None, want: str | None) -> str:
+    return "EKS changes the authentication mode in one direction only" if ref == AUTHENTICATION else ""
+
+
+def _plan(live: Live, target: Items) -> Plan:
+    """One chain for settings and logging alike: EKS runs one update at a time."""
+    differing = set(changed(live.items, target))
+    unfixable = {ref: why for ref in differing if (why := _obstacle(ref, None, None))}
+    if target.get(PUBLIC) == "false" and PUBLIC_CIDRS in differing and PUBLIC not in differing:
+        unfixable[PUBLIC_CIDRS] = "EKS takes no public CIDRs while public access is off"
+    reopens = PUBLIC in differing and target[PUBLIC] == live.baseline.get(PUBLIC) == "true"
+    if reopens and live.baseline.get(PUBLIC_CIDRS, target[PUBLIC_CIDRS]) != target[PUBLIC_CIDRS]:
+        unfixable[PUBLIC] = "the endpoint would reopen to other CIDRs than the baseline's"
+    steps = [
+        Step("eks", UPDATE.name, KIND.names(live.resource) | params(target), refs, starts_update=True)
+        for covered, params in UPDATE_TYPES.items()
+        if (refs := tuple(ref for ref in covered if ref in differing and ref not in unfixable))
+    ]
+    return Plan([steps] if steps else [], unfixable)
+
+
+def _exposure(change: Change) -> str:
+    if change.ref == PUBLIC and change.after == "true":
+        return "The cluster's API endpoint was made public."
+    opened = set((change.after or "").split()) - set((change.before or "").split())
+    if change.ref == PUBLIC_CIDRS and opened & {"0.0.0.0/0", "::/0"}:
+        return "The cluster's API endpoint was opened to the whole internet."
+    return ""
+
+
+UPDATE = Call("eks", "UpdateClusterConfig", _updated)
+SETTINGS = Section(
+    "settings",
+    ClusterSetting,
+    Shape.MAP,
+    SETTING_PHRASES,
+    terraform=("aws_eks_cluster",),
+    calls=(UPDATE,),
+    parse=_parse_settings,
+    plan=_plan,
+    reads=("ec2:DescribeVpcs",),
+    writes=("eks:UpdateClusterConfig",),
+    listed_only=True,
+    validate=_validate,
+    inactive=_inactive,
+    obstacle=_obstacle,
+    exposure=_exposure,
+)
+LOGGING = Section(
+    "logging",
+    Log,
+    Shape.LIST,
+    called("log type"),
+    terraform=("aws_eks_cluster",),
+    calls=(UPDATE,),
+    parse=lambda found: Reading(_present(found, "logging")),
+    plan=_plan,
+    writes=("eks:UpdateClusterConfig",),
+)
+
+
 class EksCluster(EksKind):
-    name = "EKS cluster"
-    pattern = eks_arn(r"cluster/[\w-]+")
+    name, noun = "EKS cluster", "Cluster"
+    pattern, arn, label = eks_arn(r"cluster/[\w-]+"), "eks:cluster/", "{path[1]}"
     link = "eks/home?region={region}#/clusters/{path[1]}"
-    noun = "Cluster"
-    sections = (
-        Section("settings", ClusterSetting, Shape.MAP, listed_only=True),
-        Section("logging", Log, Shape.LIST),
-        TAGS,
-    )
-    calls = (
-        Call("eks", "UpdateClusterConfig", ("settings", "logging"), _updated),
-        *TAG_CALLS,
-        deletion("eks", "DeleteCluster", _cluster),
-    )
-    reads = ("eks:DescribeCluster", "eks:DescribeUpdate")
-    writes = ("eks:UpdateClusterConfig", "eks:TagResource", "eks:UntagResource")
+    sections = (SETTINGS, LOGGING, eks_tags("aws_eks_cluster"))
+    deletions = (deletion("eks", "DeleteCluster", _cluster),)
+    reads = ("eks:DescribeCluster", "eks:DescribeUpdate", "eks:ListClusters")
 
     def names(self, arn: str) -> dict[str, str]:
         return {"name": arn.partition("/")[2]}
 
-    def parse(self, found: Json) -> Live:
-        unset = {NODES: "", PODS: "", PUBLIC_CIDRS: "", PROTECTION: "false"}
-        given = {ref: value for ref, value in _given(Fields(found)).items() if value is not None}
-        tags = tag_items(found.get("tags"))
-        network = found.get("kubernetesNetworkConfig", {})
-        return Live(
-            found["arn"],
-            unset | given | tags,
-            found.get("resourcesVpcConfig", {}).get("vpcId", ""),
-            others=controller_tags(tags),
-            facts={"ipv6": network.get("ipFamily") == "ipv6", "service_cidr": network.get("serviceIpv4Cidr")},
-            busy=found["status"] in ("CREATING", "PENDING", "UPDATING"),
-            deleting=found["status"] == "DELETING",
-        )
+    def identify(self, described: Json) -> Live:
+        vpc, status = described.get("resourcesVpcConfig", {}).get("vpcId", ""), described["status"]
+        busy = status in ("CREATING", "PENDING", "UPDATING")
+        return Live(described["arn"], {}, vpc, busy=busy, deleting=status == "DELETING")
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         found = (described(aws, "Cluster", name=name) for name in cluster_names(aws))
-        return [live.resource for live in map(self.parse, filter(None, found)) if vpc in (None, live.vpc)]
+        return [live.resource for live in map(self.identify, filter(None, found)) if vpc in (None, live.vpc)]
 
-    def inactive(self, baseline: Items, live: Items) -> Collection[str]:
-        # EKS keeps listing the old CIDRs after public access is switched off.
-        return (PUBLIC_CIDRS,) if baseline.get(PUBLIC, live.get(PUBLIC)) == "false" else ()
-
-    def obstacle(self, ref: str, found: str | None, want: str | None) -> str:
-        return "EKS changes the authentication mode in one direction only" if ref == AUTHENTICATION else ""
-
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        super().validate(aws, live, items)
-        merged = live.items | items
-        if merged.get(PUBLIC) == merged.get(PRIVATE) == "false":
-            raise Refused("the public and the private endpoint cannot both be off", ref=PUBLIC)
-        if merged.get(PUBLIC) == "true" and not 1 <= len(merged[PUBLIC_CIDRS].split()) <= 40:
-            raise Refused("a public endpoint takes 1 to 40 CIDRs", ref=PUBLIC_CIDRS)
-        _check_hybrid(aws, live, merged)
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        differing = set(changed(live.items, target))
-        unfixable = {ref: why for ref in differing if (why := self.obstacle(ref, None, None))}
-        if target.get(PUBLIC) == "false" and PUBLIC_CIDRS in differing and PUBLIC not in differing:
-            unfixable[PUBLIC_CIDRS] = "EKS takes no public CIDRs while public access is off"
-        reopens = PUBLIC in differing and target[PUBLIC] == live.baseline.get(PUBLIC) == "true"
-        if reopens and live.baseline.get(PUBLIC_CIDRS, target[PUBLIC_CIDRS]) != target[PUBLIC_CIDRS]:
-            unfixable[PUBLIC] = "the endpoint would reopen to other CIDRs than the baseline's"
-        steps = [
-            Step(
-                "eks",
-                "UpdateClusterConfig",
-                self.names(live.resource) | params(target),
-                refs,
-                starts_update=True,
-            )
-            for covered, params in UPDATE_TYPES.items()
-            if (refs := tuple(ref for ref in covered if ref in differing and ref not in unfixable))
-        ]
-        return TAGGING.plan(live, target) + Plan([steps] if steps else [], unfixable)
-
-    def exposure(self, change: Change) -> str:
-        if change.ref == PUBLIC and change.after == "true":
-            return "The cluster's API endpoint was made public."
-        opened = set((change.after or "").split()) - set((change.before or "").split())
-        if change.ref == PUBLIC_CIDRS and opened & {"0.0.0.0/0", "::/0"}:
-            return "The cluster's API endpoint was opened to the whole internet."
-        return ""
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        return [cluster.arn]
 
 
 KIND = EksCluster()

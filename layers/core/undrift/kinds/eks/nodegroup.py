@@ -1,14 +1,14 @@
 """EKS managed nodegroups: size bounds, labels and taints. The current size is the autoscaler's."""
 
 from collections.abc import Iterable, Iterator
-from typing import ClassVar, Self
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Item, Section, Shape, items_of
-from undrift.kinds.eks.base import TAG_CALLS, TAGGING, EksKind, Setting, described, eks_arn
+from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, Unmapped, called, items_of
+from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, described, eks_arn, eks_tags
 from undrift.kinds.eks.cluster import EksCluster
-from undrift.kinds.tags import TAGS, controller_tags, tag_items
 from undrift.model.event import Effect
 from undrift.model.packets import whole
 from undrift.model.plan import Plan, Step
@@ -68,12 +68,26 @@ def _bounds(scaling: Fields) -> Items:
     return {ref: scaling[name].text for ref, name in BOUNDS.items() if scaling[name].text}
 
 
+class CurrentSize(NamedTuple):
+    nodes: int
+
+
+def _parse_bounds(found: Json) -> Reading:
+    scaling = found["scalingConfig"]
+    return Reading(_bounds(Fields(scaling)), details=(CurrentSize(scaling["desiredSize"]),))
+
+
+def _parse_labels(found: Json) -> Reading:
+    return Reading({f"labels/{key}": value for key, value in (found.get("labels") or {}).items()})
+
+
+def _parse_taints(found: Json) -> Reading:
+    return Reading(_taints(Fields(found.get("taints"))))
+
+
 def _name(request: LoggedRequest) -> str:
     # A nodegroup's ARN ends in an id that requests do not have.
-    cluster, name = (
-        request.params["clusterName"].text or request.params["name"].text,
-        request.params["nodegroupName"],
-    )
+    cluster, name = request.params["clusterName"].text or request.params["name"].text, request.params["nodegroupName"]
     return f"{cluster}/{name.text}" if name else ""
 
 
@@ -99,8 +113,8 @@ def _update(live: Live, target: Items, refs: list[str]) -> Json:
             low, high = int(target[MIN]), int(target[MAX])
             params["scalingConfig"] = {"minSize": low, "maxSize": high}
             # EKS refuses bounds that exclude the current size. Within them, the size is not sent.
-            if (size := min(max(live.facts["size"], low), high)) != live.facts["size"]:
-                params["scalingConfig"]["desiredSize"] = size
+            if not low <= (size := live.detail(CurrentSize).nodes) <= high:
+                params["scalingConfig"]["desiredSize"] = min(max(size, low), high)
         elif section == "taints":
             taint = Taint.parse(key, live.items[ref] if value is None else value).params()
             verb = "removeTaints" if value is None else "addOrUpdateTaints"
@@ -112,79 +126,82 @@ def _update(live: Live, target: Items, refs: list[str]) -> Json:
     return params
 
 
+def _plan(live: Live, target: Items) -> Plan:
+    """Bounds, labels and taints go in one update, as each takes minutes."""
+    refs = [ref for ref in changed(live.items, target) if section_of(ref) in ("settings", "labels", "taints")]
+    unfixable = {}
+    if int(target[MIN]) > int(target[MAX]):
+        unfixable = {ref: "the minimum size would be above the maximum" for ref in refs if ref in BOUNDS}
+    # A key whose effect changes is added in one update and removed in the next, never named twice.
+    added = {ref.rpartition(":")[0] for ref in refs if section_of(ref) == "taints" and ref in target}
+    later = [ref for ref in refs if ref not in target and ref.rpartition(":")[0] in added]
+    now = [ref for ref in refs if ref not in later and ref not in unfixable]
+    names = KIND.names(live.resource)
+    steps = [
+        Step("eks", "UpdateNodegroupConfig", names | _update(live, target, part), tuple(part), starts_update=True)
+        for part in (now, later)
+        if part
+    ]
+    return Plan([steps] if steps else [], unfixable)
+
+
+def _validate_bounds(aws: Aws, live: Live, items: Items) -> None:
+    merged = live.items | items
+    if int(merged[MIN]) > int(merged[MAX]):
+        raise Refused(f"min_size {merged[MIN]} is above max_size {merged[MAX]}", ref=MIN)
+
+
+def _validate_taints(aws: Aws, live: Live, items: Items) -> None:
+    if len(within(items, "taints")) > 50:
+        raise Refused("a nodegroup holds at most 50 taints", ref="taints")
+
+
+_section = partial(
+    Section,
+    terraform=("aws_eks_node_group",),
+    calls=(Call("eks", "UpdateNodegroupConfig", _updated),),
+    plan=_plan,
+    writes=("eks:UpdateNodegroupConfig",),
+)
+SETTINGS = _section(
+    "settings",
+    Bound,
+    Shape.MAP,
+    SETTING_PHRASES,
+    terraform=Unmapped("A plan can change a bound but not remove it, and no path rests on one."),
+    parse=_parse_bounds,
+    listed_only=True,
+    validate=_validate_bounds,
+)
+LABELS = _section("labels", Label, Shape.MAP, called("label"), parse=_parse_labels)
+TAINTS = _section("taints", Taint, Shape.LIST, called("taint"), parse=_parse_taints, validate=_validate_taints)
+
+
 class Nodegroup(EksKind):
-    name = "nodegroup"
-    pattern = eks_arn(r"nodegroup/[\w-]+/[\w-]+/[\w-]+")
+    name, noun = "nodegroup", "Nodegroup"
+    pattern, arn, label = eks_arn(r"nodegroup/[\w-]+/[\w-]+/[\w-]+"), "eks:nodegroup/", "{path[1]}/{path[2]}"
     link = "eks/home?region={region}#/clusters/{path[1]}/nodegroups/{path[2]}"
-    noun = "Nodegroup"
-    sections = (
-        Section("settings", Bound, Shape.MAP, listed_only=True),
-        Section("labels", Label, Shape.MAP),
-        Section("taints", Taint, Shape.LIST),
-        TAGS,
-    )
-    calls = (
-        Call("eks", "UpdateNodegroupConfig", ("settings", "labels", "taints"), _updated),
-        *TAG_CALLS,
-        Call("eks", "DeleteNodegroup", (), lambda r: [Effect(_name(r), among=r.arn("eks", "nodegroup/"))]),
-    )
-    reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate")
-    writes = ("eks:UpdateNodegroupConfig", "eks:TagResource", "eks:UntagResource")
+    sections = (SETTINGS, LABELS, TAINTS, eks_tags("aws_eks_node_group"))
+    deletions = (Call("eks", "DeleteNodegroup", lambda r: [Effect(_name(r), among=r.arn("eks", "nodegroup/"))]),)
+    reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate", "eks:ListNodegroups")
 
     def names(self, arn: str) -> dict[str, str]:
         _, cluster, name, _ = arn.split("/")
         return {"clusterName": cluster, "nodegroupName": name}
 
-    def parse(self, found: Json) -> Live:
-        tags = tag_items(found.get("tags"))
-        labels = {f"labels/{key}": value for key, value in (found.get("labels") or {}).items()}
-        return Live(
-            found["nodegroupArn"],
-            _bounds(Fields(found["scalingConfig"])) | labels | _taints(Fields(found.get("taints"))) | tags,
-            names=(f"{found['clusterName']}/{found['nodegroupName']}",),
-            others=controller_tags(tags),
-            facts={"size": found["scalingConfig"]["desiredSize"]},
-            busy=found["status"] in ("CREATING", "UPDATING"),
-            deleting=found["status"] == "DELETING",
-        )
+    def identify(self, described: Json) -> Live:
+        name, status = f"{described['clusterName']}/{described['nodegroupName']}", described["status"]
+        busy = status in ("CREATING", "UPDATING")
+        return Live(described["nodegroupArn"], {}, names=(name,), busy=busy, deleting=status == "DELETING")
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        for arn in EksCluster().find(aws, vpc):
-            cluster = arn.partition("/")[2]
+        for cluster in map(self.cluster_of, EksCluster().find(aws, vpc)):
             for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
                 if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):
                     yield found["nodegroupArn"]
 
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        super().validate(aws, live, items)
-        merged = live.items | items
-        if int(merged[MIN]) > int(merged[MAX]):
-            raise Refused(f"min_size {merged[MIN]} is above max_size {merged[MAX]}", ref=MIN)
-        if len(within(items, "taints")) > 50:
-            raise Refused("a nodegroup holds at most 50 taints", ref="taints")
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        refs = [ref for ref in changed(live.items, target) if section_of(ref) != "tags"]
-        unfixable = {}
-        if int(target[MIN]) > int(target[MAX]):
-            unfixable = {ref: "the minimum size would be above the maximum" for ref in refs if ref in BOUNDS}
-        # A key whose effect changes is added in one update and removed in the next, never named twice.
-        added = {ref.rpartition(":")[0] for ref in refs if section_of(ref) == "taints" and ref in target}
-        later = [ref for ref in refs if ref not in target and ref.rpartition(":")[0] in added]
-        now = [ref for ref in refs if ref not in later and ref not in unfixable]
-        names = self.names(live.resource)
-        steps = [
-            Step(
-                "eks",
-                "UpdateNodegroupConfig",
-                names | _update(live, target, part),
-                tuple(part),
-                starts_update=True,
-            )
-            for part in (now, later)
-            if part
-        ]
-        return TAGGING.plan(live, target) + Plan([steps] if steps else [], unfixable)
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        return cluster.nodegroups
 
 
 KIND = Nodegroup()

@@ -1,37 +1,37 @@
 """Application, network and gateway load balancers: the web ACL, security groups and listed attributes."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
-from botocore.exceptions import ClientError
+from msgspec.structs import replace
 
-from undrift.aws.clients import Aws, Json, batches, error_code
+from undrift.aws.clients import Aws, Json, batches, error_code, halving
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Failure, Item, Kind, Section, Shape, deletion
-from undrift.kinds.ec2.base import ec2_id
-from undrift.kinds.elb import web_acl
-from undrift.kinds.elb.web_acl import ATTACHED, WEB_ACL
-from undrift.kinds.tags import (
-    TAGGING_API_CALLS,
-    TAGS,
-    Tagging,
-    added,
-    check_count,
-    controller_owned,
-    controller_tags,
-    removed,
-    tag_items,
-    tag_list,
-    tagged,
+from undrift.kinds.base import (
+    Call,
+    Failure,
+    Footprint,
+    Item,
+    Kind,
+    Reading,
+    Section,
+    Selector,
+    Shape,
+    Unmapped,
+    called,
+    deletion,
 )
+from undrift.kinds.controllers import controller_owned, tagged_for
+from undrift.kinds.ec2.base import ec2_id
+from undrift.kinds.elb.web_acl import ABSENT, ATTACHED, ELB, WEB_ACL, takes_one
+from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
 from undrift.kinds.values import switch
 from undrift.model.event import Effect
-from undrift.model.incident import Change
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Baseline, Items, Live, Refused, changed, key_of, section_of, within
 
-ELB = "elasticloadbalancing"
+TERRAFORM = ("aws_lb", "aws_alb")
 BATCH = 20  # ARNs in a describe call, and attributes in a write.
 # An NLB's setting that is written with its groups. It defaults to `on`, which can cut PrivateLink traffic.
 PRIVATE_LINK = "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"
@@ -100,76 +100,161 @@ def _attributes_set(request: LoggedRequest) -> Iterator[Effect]:
 
 def _described(aws: Aws, operation: str, key: str, field: str, arns: Sequence[str]) -> Iterator[Json]:
     """One missing ARN fails the whole call, so a batch that fails is split."""
+
+    def missing(error: Exception) -> bool:
+        return error_code(error) == "LoadBalancerNotFound"
+
     for batch in batches(arns, BATCH):
-        try:
-            yield from aws.call("elbv2", operation, **{field: batch})[key]
-        except ClientError as error:
-            if error_code(error) != "LoadBalancerNotFound":
-                raise
-            for half in batches(batch, (len(batch) + 1) // 2) if len(batch) > 1 else ():
-                yield from _described(aws, operation, key, field, half)
+        for _, reply in halving(lambda part: aws.call("elbv2", operation, **{field: part}), batch, missing):
+            if not isinstance(reply, Exception):
+                yield from reply[key]
+            elif not missing(reply):
+                raise reply
 
 
-def balancer_tags(aws: Aws, arns: Sequence[str]) -> dict[str, Items]:
+class PrivateLink(NamedTuple):
+    enforced: str = ""
+
+
+def _parse_groups(described: Json) -> Reading:
+    groups = {f"security_groups/{group}": "" for group in described.get("SecurityGroups", ())}
+    return Reading(groups, details=(PrivateLink(described.get(PRIVATE_LINK, "")),))
+
+
+def _plan_groups(live: Live, target: Items) -> Plan:
+    refs = tuple(ref for ref in changed(live.items, target) if section_of(ref) == "security_groups")
+    groups = sorted(within(target, "security_groups"))  # The call replaces the whole set.
+    if not refs or not groups:
+        return Plan(unfixable=dict.fromkeys(refs, "a load balancer cannot lose its last security group"))
+    params = {"LoadBalancerArn": live.resource, "SecurityGroups": groups}
+    if enforced := live.detail(PrivateLink).enforced:
+        params[PRIVATE_LINK] = enforced
+    return Plan([[Step("elbv2", "SetSecurityGroups", params, refs)]])
+
+
+def _groups_cut(live: Items, target: Items, baseline: Items) -> bool:
+    """The groups' rules are not read: any group that goes may stand in for one that is still missing."""
+    have, want, base = (within(items, "security_groups").keys() for items in (live, target, baseline))
+    return bool(have - want and base - want)
+
+
+SECURITY_GROUPS = Section(
+    "security_groups",
+    Group,
+    Shape.LIST,
+    called("security group"),
+    terraform=TERRAFORM,
+    calls=(Call(ELB, "SetSecurityGroups", _groups_set),),
+    parse=_parse_groups,
+    plan=_plan_groups,
+    writes=(f"{ELB}:SetSecurityGroups",),
+    cuts=_groups_cut,
+)
+
+
+def _fetch_attributes(aws: Aws, arns: Sequence[str]) -> dict[str, Reading]:
+    listed = {arn: aws.call("elbv2", "DescribeLoadBalancerAttributes", LoadBalancerArn=arn) for arn in arns}
+    return {
+        arn: Reading({f"attributes/{pair['Key']}": pair.get("Value", "") for pair in reply["Attributes"]})
+        for arn, reply in listed.items()
+    }
+
+
+def _plan_attributes(live: Live, target: Items) -> Plan:
+    chains = []
+    for refs in batches((ref for ref in changed(live.items, target) if section_of(ref) == "attributes"), BATCH):
+        params = {"LoadBalancerArn": live.resource, "Attributes": tag_list({key_of(ref): target[ref] for ref in refs})}
+        chains.append([Step("elbv2", "ModifyLoadBalancerAttributes", params, tuple(refs))])
+    return Plan(chains)
+
+
+def _validate_attributes(aws: Aws, live: Live, items: Items) -> None:
+    for ref in items:
+        if section_of(ref) == "attributes" and ref not in live.items:
+            raise Refused(f"this load balancer has no attribute {key_of(ref)!r}", ref=ref)
+
+
+def _attribute_obstacle(ref: str, found: str | None, want: str | None) -> str:
+    # One bad pair would fail the other attributes' repair too.
+    return "ELB does not take an empty bucket name" if ref.endswith(".s3.bucket") and want == "" else ""
+
+
+ATTRIBUTES = Section(
+    "attributes",
+    Attribute,
+    Shape.MAP,
+    called("attribute"),
+    terraform=Unmapped("A plan can change an attribute but not remove it, and no path rests on one."),
+    calls=(Call(ELB, "ModifyLoadBalancerAttributes", _attributes_set),),
+    fetch=_fetch_attributes,
+    plan=_plan_attributes,
+    reads=(f"{ELB}:DescribeLoadBalancerAttributes",),
+    writes=(f"{ELB}:ModifyLoadBalancerAttributes",),
+    listed_only=True,
+    validate=_validate_attributes,
+    obstacle=_attribute_obstacle,
+)
+
+
+def _fetch_tags(aws: Aws, arns: Sequence[str]) -> dict[str, Reading]:
     described = _described(aws, "DescribeTags", "TagDescriptions", "ResourceArns", arns)
-    return {tags["ResourceArn"]: tag_items(tags.get("Tags")) for tags in described}
+    return {tags["ResourceArn"]: tag_reading(tag_items(tags.get("Tags"))) for tags in described}
+
+
+BALANCER_TAGS = replace(
+    TAGS,
+    terraform=TERRAFORM,
+    calls=tag_calls(
+        ELB,
+        Selector("resourceArns", "arn"),
+        AddTags=lambda request: tagged(_arns(request), added(request.params["tags"])),
+        RemoveTags=lambda request: tagged(_arns(request), removed(request.params["tagKeys"])),
+    ),
+    fetch=_fetch_tags,
+    plan=TAGGING.plan,
+    reads=(f"{ELB}:DescribeTags",),
+    writes=(f"{ELB}:AddTags", f"{ELB}:RemoveTags"),
+)
+
+
+def _with_tags(aws: Aws, vpc: str | None) -> list[tuple[Json, Items]]:
+    listed = aws.pages("elbv2", "DescribeLoadBalancers", "LoadBalancers", PageSize=400)
+    found = {balancer["LoadBalancerArn"]: balancer for balancer in listed if vpc in (None, balancer.get("VpcId"))}
+    return [(found[arn], tags.items) for arn, tags in _fetch_tags(aws, list(found)).items()]
+
+
+def _guardable(balancers: Iterable[tuple[Json, Items]]) -> list[str]:
+    """Of a controller's load balancer only the web ACL is guarded."""
+    arns = ((balancer["LoadBalancerArn"], tags) for balancer, tags in balancers)
+    return [arn for arn, tags in arns if takes_one(arn) or not controller_owned(tags)]
 
 
 class LoadBalancer(Kind):
     name = "load balancer"
     pattern = rf"arn:aws[a-z-]*:{ELB}:[a-z0-9-]+:\d{{12}}:loadbalancer/(?:app|net|gwy)/[\w-]+/\w+"
+    arn, label = f"{ELB}:loadbalancer/", "{path[1]}/{path[2]}"
     link = "ec2/home?region={region}#LoadBalancer:loadBalancerArn={id}"
-    sections = (
-        WEB_ACL,
-        Section("security_groups", Group, Shape.LIST),
-        Section("attributes", Attribute, Shape.MAP, listed_only=True),
-        TAGS,
-    )
-    calls = (
-        *web_acl.CALLS,
-        Call(ELB, "SetSecurityGroups", ("security_groups",), _groups_set),
-        Call(ELB, "ModifyLoadBalancerAttributes", ("attributes",), _attributes_set),
-        Call(ELB, "AddTags", ("tags",), lambda r: tagged(_arns(r), added(r.params["tags"]))),
-        Call(ELB, "RemoveTags", ("tags",), lambda r: tagged(_arns(r), removed(r.params["tagKeys"]))),
-        *TAGGING_API_CALLS,
-        deletion(ELB, "DeleteLoadBalancer", _arn),
-    )
-    reads = (
-        *web_acl.READS,
-        *(f"{ELB}:Describe{n}" for n in ("LoadBalancers", "LoadBalancerAttributes", "Tags")),
-    )
-    writes = (
-        *web_acl.WRITES,
-        *(f"{ELB}:{name}" for name in ("SetSecurityGroups", "ModifyLoadBalancerAttributes", "AddTags", "RemoveTags")),
-    )
-    errors: ClassVar = {
-        # A new web ACL or load balancer takes seconds to minutes to reach WAF.
-        "WAFUnavailableEntityException": Failure.RETRYABLE,
-        web_acl.ABSENT: Failure.RETRYABLE,
-    }
+    sections = (WEB_ACL, SECURITY_GROUPS, ATTRIBUTES, BALANCER_TAGS)
+    deletions = (deletion(ELB, "DeleteLoadBalancer", _arn),)
+    reads = (f"{ELB}:DescribeLoadBalancers",)
+    # A new web ACL or load balancer takes seconds to minutes to reach WAF.
+    errors: ClassVar = {"WAFUnavailableEntityException": Failure.RETRYABLE, ABSENT: Failure.RETRYABLE}
     batch = 100  # WAF answers one lookup a second.
     indexed = False
 
-    def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
-        described = _described(aws, "DescribeLoadBalancers", "LoadBalancers", "LoadBalancerArns", resources)
-        found = {balancer["LoadBalancerArn"]: balancer for balancer in described}
-        tags = balancer_tags(aws, list(found)) if "tags" in sections else {arn: {} for arn in found}
-        acls = web_acl.attached(aws, [arn for arn in tags if "/app/" in arn and "web_acl" in sections])
-        lives = {}
-        for arn in tags:
-            items = tags[arn] | {f"security_groups/{group}": "" for group in found[arn].get("SecurityGroups", ())}
-            if arn in acls:
-                items[ATTACHED] = acls[arn]
-            if "attributes" in sections:
-                attributes = aws.call("elbv2", "DescribeLoadBalancerAttributes", LoadBalancerArn=arn)["Attributes"]
-                items |= {f"attributes/{pair['Key']}": pair.get("Value", "") for pair in attributes}
-            facts = {PRIVATE_LINK: found[arn][PRIVATE_LINK]} if found[arn].get(PRIVATE_LINK) else {}
-            lives[arn] = Live(arn, items, found[arn].get("VpcId", ""), others=controller_tags(tags[arn]), facts=facts)
-        return lives
+    def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
+        return _described(aws, "DescribeLoadBalancers", "LoadBalancers", "LoadBalancerArns", resources)
+
+    def identify(self, described: Json) -> Live:
+        return Live(described["LoadBalancerArn"], {}, described.get("VpcId", ""))
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        balancers = aws.pages("elbv2", "DescribeLoadBalancers", "LoadBalancers", PageSize=400)
-        return [balancer["LoadBalancerArn"] for balancer in balancers if vpc in (None, balancer.get("VpcId"))]
+        return _guardable(_with_tags(aws, vpc))
+
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        own = [(balancer, tags) for balancer, tags in _with_tags(aws, cluster.vpc) if tagged_for(cluster.name, tags)]
+        cluster.groups.update(group for balancer, _ in own for group in balancer.get("SecurityGroups", ()))
+        return _guardable(own)
 
     def adopt(self, live: Live) -> Baseline:
         """A controller keeps rewriting all but the web ACL. Having no web ACL is not worth enforcing."""
@@ -183,45 +268,6 @@ class LoadBalancer(Kind):
             if section_of(ref) in sections and (section_of(ref) != "attributes" or _worth_listing(ref, live.items))
         }
         return Baseline(live.resource, sections, items, pins=pins)
-
-    def validate(self, aws: Aws, live: Live, items: Items) -> None:
-        check_count(items)
-        if ATTACHED in items and "/app/" not in live.resource:
-            raise Refused("only an Application Load Balancer takes a web ACL", ref=ATTACHED)
-        if ATTACHED in items and items[ATTACHED].split(":")[3:5] != live.resource.split(":")[3:5]:
-            raise Refused("a web ACL must be in its load balancer's account and Region", ref=ATTACHED)
-        for ref in items:
-            if section_of(ref) == "attributes" and ref not in live.items:
-                raise Refused(f"this load balancer has no attribute {key_of(ref)!r}", ref=ref)
-
-    def plan(self, live: Live, target: Items) -> Plan:
-        differing = changed(live.items, target)
-        plan = web_acl.plan(live, target)
-        arn = {"LoadBalancerArn": live.resource}
-        if refs := tuple(ref for ref in differing if section_of(ref) == "security_groups"):
-            if groups := sorted(within(target, "security_groups")):  # The call replaces the whole set.
-                params = arn | {"SecurityGroups": groups} | live.facts
-                plan += Plan([[Step("elbv2", "SetSecurityGroups", params, refs)]])
-            else:
-                plan += Plan(unfixable=dict.fromkeys(refs, "a load balancer cannot lose its last security group"))
-        for batch in batches((ref for ref in differing if section_of(ref) == "attributes"), BATCH):
-            attributes = {"Attributes": tag_list({key_of(ref): target[ref] for ref in batch})}
-            plan += Plan([[Step("elbv2", "ModifyLoadBalancerAttributes", arn | attributes, tuple(batch))]])
-        return plan + TAGGING.plan(live, target)
-
-    def obstacle(self, ref: str, found: str | None, want: str | None) -> str:
-        # One bad pair would fail the other attributes' repair too.
-        empty = section_of(ref) == "attributes" and ref.endswith(".s3.bucket") and want == ""
-        return "ELB does not take an empty bucket name" if empty else ""
-
-    def cuts(self, live: Items, target: Items, baseline: Items) -> bool:
-        """The groups' rules are not read: any group that goes may stand in for one that is still missing."""
-        have, want, base = (within(items, "security_groups").keys() for items in (live, target, baseline))
-        return bool(have - want and base - want)
-
-    def exposure(self, change: Change) -> str:
-        detached = change.ref == ATTACHED and change.after is None
-        return "The load balancer's web ACL was detached, leaving it open." if detached else ""
 
 
 KIND = LoadBalancer()

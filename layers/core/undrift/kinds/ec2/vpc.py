@@ -1,0 +1,36 @@
+"""VPCs and their subnets: tags."""
+
+from collections.abc import Iterable
+
+from undrift.aws.clients import Aws
+from undrift.kinds.base import Footprint, deletion
+from undrift.kinds.ec2.base import Ec2Kind, ec2_id, ec2_tags
+
+
+class Vpc(Ec2Kind):
+    name = "VPC"
+    pattern, prefix, arn = ec2_id("vpc"), "vpc-", "ec2:vpc/"
+    link = "vpcconsole/home?region={region}#VpcDetails:VpcId={id}"
+    noun, id_filter = "Vpc", "vpc-id"
+    sections = (ec2_tags("aws_vpc", "aws_default_vpc"),)
+    deletions = (deletion("ec2", "DeleteVpc", lambda r: r.params["vpcId"].text),)
+    reads = ("ec2:DescribeVpcs",)
+
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        return [cluster.vpc]
+
+
+class Subnet(Ec2Kind):
+    name = "subnet"
+    pattern, prefix, arn = ec2_id("subnet"), "subnet-", "ec2:subnet/"
+    link = "vpcconsole/home?region={region}#SubnetDetails:subnetId={id}"
+    noun, id_filter = "Subnet", "subnet-id"
+    sections = (ec2_tags("aws_subnet", "aws_default_subnet"),)
+    deletions = (deletion("ec2", "DeleteSubnet", lambda r: r.params["subnetId"].text),)
+    reads = ("ec2:DescribeSubnets",)
+
+    def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
+        return cluster.subnets
+
+
+KINDS = VPC, SUBNET = Vpc(), Subnet()
