@@ -11,7 +11,7 @@ OFFLINE := AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_ENDPOINT_
 	AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true
 
 .DEFAULT_GOAL := help
-.PHONY: help bench install demo test lint format build deploy stackset lock
+.PHONY: help bench install demo test lint format generate build deploy stackset lock
 .PHONY: test-stack test-package test-schedules test-terraform
 
 help: ## List the targets
@@ -25,16 +25,20 @@ demo: .venv/.installed ## Run the five cases on an embedded account: no AWS acco
 test: .venv/.dev ## Run the tests, and hold the calls that they made to the template's IAM policies
 	$(BIN)/pytest -n auto
 
-lint: .venv/.dev .venv-sam/.installed ## Check style, types, layering and the template
+lint: .venv/.dev .venv-sam/.installed ## Check style, types, layering, the generated files and the template
 	$(BIN)/ruff check --output-format concise
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(OFFLINE) $(BIN)/python -m scripts.generate --check
 	$(OFFLINE) $(SAM) validate --lint
 
 format: .venv/.dev ## Format the code
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+generate: .venv/.dev ## Write the template's event patterns and IAM lists, and the baseline schema, from the kinds
+	$(OFFLINE) $(BIN)/python -m scripts.generate
 
 build: .venv-sam/.installed ## Build the functions and the layer into .aws-sam/build
 	$(OFFLINE) $(SAM) build

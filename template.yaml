@@ -1,3 +1,4 @@
+# The lines between `# make generate` and `# end` follow from the kinds' declarations. Change those, and run it.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: undrift reverts console edits to the AWS resources that an EKS cluster depends on.
@@ -65,10 +66,11 @@ Conditions:
   HasSlack: !Not [!Equals [!Ref SlackWebhook, ""]]
   MakesKey: !Equals [!Ref TopicKeyArn, ""]
 
-# The role and the three policies for people share these lists. Tests hold them to the kinds' declarations.
+# The role and the three policies for people share these lists.
 Mappings:
   Actions:
     Guarded:
+      # make generate: Actions
       Read:
         - autoscaling:DescribeAutoScalingGroups
         - cloudtrail:LookupEvents
@@ -130,10 +132,12 @@ Mappings:
         - elasticloadbalancing:RemoveTags
         - elasticloadbalancing:SetSecurityGroups
         - wafv2:AssociateWebACL
-      # AWS documents these two with no resource.
       RepairUnscoped:
         - elasticloadbalancing:SetWebAcl
         - wafv2:DisassociateWebACL
+      Undo:
+        - ec2:DisassociateRouteTable
+      # end
     Stack:
       Table: [dynamodb:DeleteItem, dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query, dynamodb:UpdateItem]
       Inspect:
@@ -218,14 +222,26 @@ Resources:
       EventPattern:
         account: [!Ref AWS::AccountId]
         region: [!Ref AWS::Region]
-        source: [aws.autoscaling, aws.ec2, aws.eks, aws.elasticloadbalancing, aws.wafv2]
         detail-type: [AWS API Call via CloudTrail]
+        # make generate: ChangeRule
+        source:
+          - aws.autoscaling
+          - aws.ec2
+          - aws.eks
+          - aws.elasticloadbalancing
+          - aws.wafv2
         detail:
-          errorCode: [exists: false]
+          errorCode:
+            - exists: false
           $or:
-            - eventSource: [autoscaling.amazonaws.com]
-              eventName: [CreateOrUpdateTags, DeleteAutoScalingGroup, DeleteTags]
-            - eventSource: [ec2.amazonaws.com]
+            - eventSource:
+                - autoscaling.amazonaws.com
+              eventName:
+                - CreateOrUpdateTags
+                - DeleteAutoScalingGroup
+                - DeleteTags
+            - eventSource:
+                - ec2.amazonaws.com
               eventName:
                 - AssociateRouteTable
                 - AssociateVpcCidrBlock
@@ -252,12 +268,25 @@ Resources:
                 - RevokeSecurityGroupIngress
                 - UpdateSecurityGroupRuleDescriptionsEgress
                 - UpdateSecurityGroupRuleDescriptionsIngress
-            - eventSource: [eks.amazonaws.com]
-              eventName: [DeleteCluster, DeleteNodegroup, UpdateClusterConfig, UpdateNodegroupConfig]
-            - eventSource: [elasticloadbalancing.amazonaws.com]
-              eventName: [DeleteLoadBalancer, ModifyLoadBalancerAttributes, SetSecurityGroups]
-            - eventSource: [wafv2.amazonaws.com]
-              eventName: [AssociateWebACL, DisassociateWebACL]
+            - eventSource:
+                - eks.amazonaws.com
+              eventName:
+                - DeleteCluster
+                - DeleteNodegroup
+                - UpdateClusterConfig
+                - UpdateNodegroupConfig
+            - eventSource:
+                - elasticloadbalancing.amazonaws.com
+              eventName:
+                - DeleteLoadBalancer
+                - ModifyLoadBalancerAttributes
+                - SetSecurityGroups
+            - eventSource:
+                - wafv2.amazonaws.com
+              eventName:
+                - AssociateWebACL
+                - DisassociateWebACL
+        # end
       Targets:
         - Id: reconcile
           Arn: !GetAtt ReconcileFunction.Arn
@@ -265,7 +294,6 @@ Resources:
           DeadLetterConfig: {Arn: !GetAtt DeadLetterQueue.Arn}
 
   # Most tag calls are about instances, volumes and target groups, which must not invoke the function.
-  # `exists: false` lets a record through when CloudTrail has dropped its parameters, as it does above 100 KB.
   TagRule:
     Type: AWS::Events::Rule
     Properties:
@@ -274,33 +302,53 @@ Resources:
       EventPattern:
         account: [!Ref AWS::AccountId]
         region: [!Ref AWS::Region]
-        source: [aws.ec2, aws.eks, aws.elasticloadbalancing]
         detail-type: [AWS API Call via CloudTrail]
+        # make generate: TagRule
+        source:
+          - aws.ec2
+          - aws.eks
+          - aws.elasticloadbalancing
         detail:
-          errorCode: [exists: false]
+          errorCode:
+            - exists: false
           $or:
-            - eventSource: [ec2.amazonaws.com]
-              eventName: [CreateTags, DeleteTags]
+            - eventSource:
+                - ec2.amazonaws.com
+              eventName:
+                - CreateTags
+                - DeleteTags
               requestParameters:
                 resourcesSet:
                   items:
-                    resourceId: [prefix: acl-, prefix: rtb-, prefix: sg-, prefix: subnet-, prefix: vpc-, exists: false]
-            - eventSource: [eks.amazonaws.com]
-              eventName: [TagResource, UntagResource]
+                    resourceId:
+                      - prefix: acl-
+                      - prefix: rtb-
+                      - prefix: sg-
+                      - prefix: subnet-
+                      - prefix: vpc-
+                      - exists: false
+            - eventSource:
+                - eks.amazonaws.com
+              eventName:
+                - TagResource
+                - UntagResource
               requestParameters:
-                # The ARN is part of the URL, and may be logged percent-encoded.
                 resourceArn:
-                  - prefix: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster
-                  - prefix: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup
-                  - prefix: !Sub arn%3A${AWS::Partition}%3Aeks%3A${AWS::Region}%3A${AWS::AccountId}%3Acluster
-                  - prefix: !Sub arn%3A${AWS::Partition}%3Aeks%3A${AWS::Region}%3A${AWS::AccountId}%3Anodegroup
+                  - prefix: !Sub 'arn%3A${AWS::Partition}%3Aeks%3A${AWS::Region}%3A${AWS::AccountId}%3Acluster'
+                  - prefix: !Sub 'arn%3A${AWS::Partition}%3Aeks%3A${AWS::Region}%3A${AWS::AccountId}%3Anodegroup'
+                  - prefix: !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster'
+                  - prefix: !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup'
                   - exists: false
-            - eventSource: [elasticloadbalancing.amazonaws.com]
-              eventName: [AddTags, RemoveTags]
+            - eventSource:
+                - elasticloadbalancing.amazonaws.com
+              eventName:
+                - AddTags
+                - RemoveTags
               requestParameters:
                 resourceArns:
-                  - prefix: !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/
+                  - prefix: !Sub 'arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/'
                   - exists: false
+        # end
       Targets:
         - Id: reconcile
           Arn: !GetAtt ReconcileFunction.Arn
@@ -316,23 +364,30 @@ Resources:
       EventPattern:
         account: [!Ref AWS::AccountId]
         region: [!Ref AWS::Region]
-        source: [aws.tagging]
         detail-type: [AWS API Call via CloudTrail]
+        # make generate: TaggingApiRule
+        source:
+          - aws.tagging
         detail:
-          errorCode: [exists: false]
-          eventSource: [tagging.amazonaws.com]
-          eventName: [TagResources, UntagResources]
+          errorCode:
+            - exists: false
+          eventSource:
+            - tagging.amazonaws.com
+          eventName:
+            - TagResources
+            - UntagResources
           requestParameters:
             resourceARNList:
-              - prefix: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:network-acl/
-              - prefix: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:route-table/
-              - prefix: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:security-group/
-              - prefix: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:subnet/
-              - prefix: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:vpc/
-              - prefix: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/
-              - prefix: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup/
-              - prefix: !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/
+              - prefix: !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:network-acl/'
+              - prefix: !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:route-table/'
+              - prefix: !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:security-group/'
+              - prefix: !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:subnet/'
+              - prefix: !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:vpc/'
+              - prefix: !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/'
+              - prefix: !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup/'
+              - prefix: !Sub 'arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/'
               - exists: false
+        # end
       Targets:
         - Id: reconcile
           Arn: !GetAtt ReconcileFunction.Arn
@@ -505,17 +560,19 @@ Resources:
                   Effect: Allow
                   Action: !FindInMap [Actions, Guarded, Repair]
                   Resource:
-                    - !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*
-                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*
-                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*
-                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
-                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*
-                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
-                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:vpc/*
-                    - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*
-                    - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup/*
-                    - !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*
-                    - !Sub arn:${AWS::Partition}:wafv2:${AWS::Region}:${AWS::AccountId}:regional/webacl/*
+                    # make generate: RepairResources
+                    - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:vpc/*'
+                    - !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*'
+                    - !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup/*'
+                    - !Sub 'arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*'
+                    - !Sub 'arn:${AWS::Partition}:wafv2:${AWS::Region}:${AWS::AccountId}:regional/webacl/*'
+                    # end
                 - Sid: RepairUnscoped
                   Effect: Allow
                   Action: !FindInMap [Actions, Guarded, RepairUnscoped]
@@ -867,29 +924,33 @@ Resources:
             Effect: Allow
             Action: !FindInMap [Actions, Guarded, Repair]
             Resource:
-              - !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:vpc/*
-              - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*
-              - !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup/*
-              - !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*
-              - !Sub arn:${AWS::Partition}:wafv2:${AWS::Region}:${AWS::AccountId}:regional/webacl/*
+              # make generate: RepairResources
+              - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:vpc/*'
+              - !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/*'
+              - !Sub 'arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:nodegroup/*'
+              - !Sub 'arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*'
+              - !Sub 'arn:${AWS::Partition}:wafv2:${AWS::Region}:${AWS::AccountId}:regional/webacl/*'
+              # end
           - Sid: RepairUnscoped
             Effect: Allow
             Action: !FindInMap [Actions, Guarded, RepairUnscoped]
             Resource: "*"
             Condition:
               StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
-          - Sid: Undo  # Putting back a subnet's move to the main table.
+          - Sid: Undo  # Writes that no repair needs, such as putting back a subnet's move to the main table.
             Effect: Allow
-            Action: ec2:DisassociateRouteTable
+            Action: !FindInMap [Actions, Guarded, Undo]
             Resource:
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
+              # make generate: UndoResources
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*'
+              # end
 
   # Attach it beside the on-call policy. As one policy, the two can pass IAM's 6,144 characters.
   AdminPolicy:

@@ -12,7 +12,7 @@ import undrift
 from tests.stack.iam import arn
 from undrift.kinds.registry import all_kinds
 from undrift.settings import Settings
-from undrift_sandbox.callers import ACCOUNT, REGION
+from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.patterns import matches
 from undrift_sandbox.template import ROOT, Template
 from undrift_sandbox.trail import envelope
@@ -106,12 +106,6 @@ def test_tag_calls_by_arn_arrive_only_for_guardable_types(service, path, arrives
 def test_undrifts_own_calls_arrive():
     role = {"type": "AssumedRole", "sessionContext": {"sessionIssuer": {"arn": TEMPLATE.arn("ReconcileRole")}}}
     assert deliveries(event("ec2", "AuthorizeSecurityGroupEgress", {"groupId": "sg-1"}, userIdentity=role)) == 1
-
-
-@pytest.mark.parametrize("id", PATTERNS)
-def test_a_pattern_fits_the_quota_in_the_region_with_the_longest_names(id):
-    text = json.dumps(PATTERNS[id]).replace(REGION, "ap-southeast-10")
-    assert len(re.sub(r"(arn(?::|%3A))aws", r"\1aws-us-gov", text)) <= 2048
 
 
 def test_every_rule_may_invoke_the_function_and_is_known_to_the_cli():

@@ -335,8 +335,12 @@ def any_baseline(draw, resource):
     return Baseline(resource, names, items, policy, draw(st.integers(0, 9)), pins, notes)
 
 
-def test_the_round_trip_covers_every_kind():
-    assert set(map(kind_of, RESOURCES)) == set(all_kinds())
+def forms_of(kinds):
+    return {(section.name, section.item) for kind in kinds for section in kind.sections}
+
+
+def test_the_round_trip_covers_every_form_of_section():
+    assert forms_of(map(kind_of, RESOURCES)) == forms_of(all_kinds())
 
 
 @pytest.mark.parametrize("resource", RESOURCES, ids=lambda resource: kind_of(resource).name)
@@ -357,7 +361,7 @@ SCHEMA = json.loads((DOCS / "baseline.schema.json").read_text())
 
 def test_the_committed_schema_is_the_models():
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
-    assert json_schema() == SCHEMA, "python -m undrift_cli.baseline_file > docs/baseline.schema.json"
+    assert json_schema() == SCHEMA, "make generate"
 
 
 @pytest.mark.parametrize("mistake", [("ports:", "port:"), ("enforce", "strict"), (ACL, "i-0a1b2c3d"), ("100", "x")])
@@ -370,7 +374,7 @@ def test_the_schema_catches_mistakes(mistake):
 def test_every_example_in_the_docs_loads(read):
     examples = re.findall(r"```yaml\n(.*?)```", (DOCS / "baselines.md").read_text(), re.DOTALL)
     shown = {kind_of(baseline.resource) for example in examples for baseline in read(example).baselines}
-    assert shown == set(all_kinds())
+    assert forms_of(shown) == forms_of(all_kinds())
     for example in examples:
         jsonschema.validate(yaml.safe_load(example), SCHEMA)
 

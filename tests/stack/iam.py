@@ -6,10 +6,12 @@ It knows as much of IAM as the template uses: Allow statements, wildcards in res
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from undrift.kinds.registry import all_kinds
 from undrift_sandbox.callers import ACCOUNT, REGION
 
 ELB = "elasticloadbalancing"
-EC2_TYPES = {"acl": "network-acl", "rtb": "route-table", "sg": "security-group", "subnet": "subnet", "vpc": "vpc"}
+# By the start of their ids. test_iam.py holds these to AWS's reference.
+EC2_TYPES = {kind.prefix[:-1]: kind.arn[4:-1] for kind in all_kinds() if kind.arn.startswith("ec2:")}
 READS = ("Describe", "Get", "List", "Lookup")
 TRANSACTED = {"Put": "PutItem", "Update": "UpdateItem", "Delete": "DeleteItem", "ConditionCheck": "ConditionCheckItem"}
 

@@ -1,0 +1,180 @@
+"""Writes what follows from the kinds' declarations: parts of template.yaml, and the baseline files' schema.
+
+With `--check` it writes nothing, and fails if a file is stale.
+"""
+
+import json
+import re
+import sys
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import yaml
+
+from undrift.aws import cloudtrail
+from undrift.aws.clients import Json
+from undrift.impact import survey
+from undrift.kinds.base import Call, Kind, Selector, WriteReach
+from undrift.kinds.registry import all_kinds
+from undrift_cli.baseline_file import json_schema
+from undrift_sandbox.callers import REGION
+from undrift_sandbox.template import ROOT, Template
+
+TEMPLATE, SCHEMA = ROOT / "template.yaml", ROOT / "docs" / "baseline.schema.json"
+GENERATED = re.compile(r"^( *)# make generate: (\w+)\n.*?^ *# end\n", re.MULTILINE | re.DOTALL)
+
+MAX_PATTERN = 2048
+MAX_POLICY = {"AWS::IAM::ManagedPolicy": 6144, "AWS::IAM::Role": 10_240}
+# Every option that adds to a policy.
+OPTIONS = {
+    "AlertEmail": "on-call@example.com",
+    "CentralTopicArn": "arn:aws:sns:eu-west-1:111122223333:central",
+    "SlackWebhook": "/undrift/slack-webhook",
+}
+
+
+class _Dumper(yaml.SafeDumper):
+    """Indents lists, and writes text that holds `${…}` as `!Sub`."""
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("!Sub", text) if "${" in text else self.represent_str(text)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _arn(short: str, account: str = "${AWS::AccountId}") -> str:
+    service, _, path = short.partition(":")
+    return f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:{account}:{path}"
+
+
+def _granted(arns: Iterable[str]) -> list[str]:
+    # In a shared VPC, an EC2 resource's ARN names the account that owns it.
+    return [f"{_arn(arn, '*') if arn.startswith('ec2:') else _arn(arn)}*" for arn in sorted(set(arns))]
+
+
+def _iam() -> Json:
+    sections = [(kind, section) for kind in all_kinds() for section in kind.sections]
+    written = [(kind, section) for kind, section in sections if section.reach is WriteReach.REVERT]
+    reads = {action for kind, section in sections for action in (*kind.reads, *section.reads)}
+    return {
+        "Actions": {
+            "Read": sorted({*reads, *cloudtrail.READS, *survey.READS}),
+            "Repair": sorted({action for _, section in written for action in section.writes}),
+            "RepairUnscoped": sorted({action for _, section in written for action in section.unscoped_writes}),
+            "Undo": sorted({action for _, section in written for action in section.undo_writes}),
+        },
+        "RepairResources": _granted(arn for kind, section in written for arn in (kind.arn, *section.other_arns)),
+        "UndoResources": _granted(
+            arn for kind, section in written if section.undo_writes for arn in (kind.arn, *section.other_arns)
+        ),
+    }
+
+
+def _prefixes(kind: Kind, selector: Selector) -> list[str]:
+    if selector.form == "id":
+        return [kind.prefix]
+    if selector.form == "arn":
+        return [_arn(kind.arn)]
+    # An ARN in a URL may be logged percent-encoded, wholly or only in its slashes.
+    plain = _arn(kind.arn).removesuffix("/")
+    return [plain, re.sub("(?<!:):(?!:)", "%3A", plain)]
+
+
+def _pattern(calls: list[tuple[Kind, Call]]) -> Json:
+    names: dict[tuple[str, str], set[str]] = defaultdict(set)  # By service, and the parameter that selects.
+    prefixes: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for kind, call in calls:
+        key = call.service, call.selector.path if call.selector else ""
+        names[key].add(call.name)
+        if call.selector:
+            prefixes[key].update(_prefixes(kind, call.selector))
+    choices = []
+    for service, path in sorted(names):
+        choice: Json = {"eventSource": [f"{service}.amazonaws.com"], "eventName": sorted(names[service, path])}
+        if path:
+            # `exists: false` lets a record through when CloudTrail has dropped its parameters, as it does above 100 KB.
+            wanted: Any = [*({"prefix": prefix} for prefix in sorted(prefixes[service, path])), {"exists": False}]
+            for field in reversed(path.split(".")):
+                wanted = {field: wanted}
+            choice["requestParameters"] = wanted
+        choices.append(choice)
+    either = {"$or": choices} if len(choices) > 1 else choices[0]  # `$or` takes two choices or more.
+    sources = sorted({f"aws.{service}" for service, _ in names})
+    return {"source": sources, "detail": {"errorCode": [{"exists": False}], **either}}
+
+
+def _rule_of(call: Call) -> str:
+    if call.service == "tagging":
+        return "TaggingApiRule"
+    return "TagRule" if call.selector else "ChangeRule"
+
+
+def _patterns() -> Json:
+    by_rule = defaultdict(list)
+    for kind in all_kinds():
+        for call in kind.calls:
+            by_rule[_rule_of(call)].append((kind, call))
+    return {rule: _pattern(calls) for rule, calls in by_rule.items()}
+
+
+def filled(template: str) -> str:
+    """The template, with each part between `# make generate: NAME` and `# end` written afresh."""
+    parts = _iam() | _patterns()
+    if unplaced := parts.keys() - {match[2] for match in GENERATED.finditer(template)}:
+        raise SystemExit(f"template.yaml has lost the comments that mark {', '.join(sorted(unplaced))}.")
+
+    def part(match: re.Match[str]) -> str:
+        body = yaml.dump(parts[match[2]], Dumper=_Dumper, sort_keys=False, width=200)
+        return textwrap.indent(f"# make generate: {match[2]}\n{body}# end\n", match[1])
+
+    return GENERATED.sub(part, template)
+
+
+def _longest(text: str) -> int:
+    """Its length in the partition and Region with the longest names, and in a StackSet's stack."""
+    text = re.sub(r"(arn(?::|%3A))aws", r"\1aws-us-gov", text.replace(REGION, "ap-southeast-10"))
+    # That stack has a UUID in its name, and CloudFormation adds a suffix to each resource's.
+    return len(re.sub(r"(?<=[:/])undrift", f"StackSet-undrift-{'u' * 36}-{'s' * 13}", text))
+
+
+def _sizes(template: Template) -> Iterator[tuple[str, int, int]]:
+    for id in template.ids("AWS::Events::Rule"):
+        yield id, _longest(json.dumps(template.properties(id).get("EventPattern"))), MAX_PATTERN
+    for type, limit in MAX_POLICY.items():
+        for id in template.ids(type):
+            properties = template.properties(id)
+            documents = [each["PolicyDocument"] for each in properties.get("Policies", [properties])]
+            # IAM does not count white space.
+            yield id, sum(_longest(json.dumps(each, separators=(",", ":"))) for each in documents), limit
+
+
+def oversized(template: str) -> list[str]:
+    """A sentence for each pattern or policy that AWS could refuse."""
+    sizes = _sizes(Template(OPTIONS, template))
+    return [
+        f"{id} would have {size} characters, and holds {most}: split it." for id, size, most in sizes if size > most
+    ]
+
+
+def main(check: bool) -> None:
+    template = filled(TEMPLATE.read_text(encoding="utf-8"))
+    if problems := oversized(template):
+        raise SystemExit("\n".join(problems))
+    files = {TEMPLATE: template, SCHEMA: json.dumps(json_schema(), indent=2) + "\n"}
+    stale = [path for path, text in files.items() if path.read_text(encoding="utf-8") != text]
+    if check and stale:
+        raise SystemExit(f"Stale: {', '.join(path.name for path in stale)}. Run `make generate`.")
+    for path in stale:
+        path.write_text(files[path], encoding="utf-8")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] not in ([], ["--check"]):
+        raise SystemExit("usage: python -m scripts.generate [--check]")
+    main(check="--check" in sys.argv)
