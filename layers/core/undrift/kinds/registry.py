@@ -40,7 +40,7 @@ def kind_of(resource: str) -> Kind:
 
 
 def find_section(resource: str, ref: str) -> Section | None:
-    """None for an incident's change that is to no section, such as a policy's, or to no one resource."""
+    """None unless the resource is of a kind that has the item's section."""
     kind = find_kind(resource)
     return kind.section(ref) if kind and section_of(ref) in kind.section_names else None
 

@@ -10,28 +10,17 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import LoggedRequest
+from undrift.kinds import tags
 from undrift.kinds.base import Failure, Item, Kind, Section, Selector, Update
-from undrift.kinds.tags import (
-    TAGS,
-    Tagging,
-    added_map,
-    check_count,
-    removed,
-    reserved,
-    tag_calls,
-    tag_items,
-    tag_reading,
-    tagged,
-)
 from undrift.model.plan import Step
 from undrift.model.resource import Items, Live, Refused, within
 
 NOT_FOUND = "ResourceNotFoundException"
 
-TAGGING = Tagging(
+TAGGING = tags.Tagging(
     "eks",
     "TagResource",
-    lambda arn, tags: {"resourceArn": arn, "tags": tags},
+    lambda arn, added: {"resourceArn": arn, "tags": added},
     "UntagResource",
     lambda arn, keys: {"resourceArn": arn, "tagKeys": keys},
 )
@@ -43,23 +32,23 @@ def _arn(request: LoggedRequest) -> list[str]:
 
 
 def _validate_tags(aws: Aws, live: Live, items: Items) -> None:
-    check_count(aws, live, items)
+    tags.check_count(aws, live, items)
     for key, value in within(items, "tags").items():
-        if reserved(value) and live.items.get(f"tags/{key}") != value:
+        if tags.reserved(value) and live.items.get(f"tags/{key}") != value:
             raise Refused("EKS reserves aws: at the start of a tag's value too", ref=f"tags/{key}")
 
 
 def eks_tags(*terraform: str) -> Section:
     return replace(
-        TAGS,
+        tags.TAGS,
         terraform=terraform,
-        calls=tag_calls(
+        calls=tags.tag_calls(
             "eks",
             Selector("resourceArn", "arn-in-url"),
-            TagResource=lambda request: tagged(_arn(request), added_map(request.params["tags"])),
-            UntagResource=lambda request: tagged(_arn(request), removed(request.params["tagKeys"])),
+            TagResource=lambda request: tags.tagged(_arn(request), tags.added_map(request.params["tags"])),
+            UntagResource=lambda request: tags.tagged(_arn(request), tags.removed(request.params["tagKeys"])),
         ),
-        parse=lambda found: tag_reading(tag_items(found.get("tags"))),
+        parse=lambda found: tags.tag_reading(tags.tag_items(found.get("tags"))),
         plan=TAGGING.plan,
         writes=("eks:TagResource", "eks:UntagResource"),
         validate=_validate_tags,

@@ -8,39 +8,20 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, batches, error_code, halving
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import (
-    Call,
-    Failure,
-    Footprint,
-    Item,
-    Kind,
-    Reading,
-    Section,
-    Selector,
-    Shape,
-    Unmapped,
-    called,
-    deletion,
-)
+from undrift.kinds.base import Call, Failure, Footprint, Item, Kind, Reading, Section, Selector, Shape, called, deletion
 from undrift.kinds.controllers import controller_owned, tagged_for
 from undrift.kinds.ec2.base import ec2_id
+from undrift.kinds.elb.attributes import ATTRIBUTES, worth_listing
 from undrift.kinds.elb.web_acl import ABSENT, ATTACHED, ELB, WEB_ACL, takes_one
 from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
-from undrift.kinds.values import switch
 from undrift.model.event import Effect
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import Baseline, Items, Live, Refused, changed, key_of, section_of, within
+from undrift.model.resource import Baseline, Items, Live, Refused, changed, section_of, within
 
 TERRAFORM = ("aws_lb", "aws_alb")
-BATCH = 20  # ARNs in a describe call, and attributes in a write.
+BATCH = 20  # ARNs in a describe call.
 # An NLB's setting that is written with its groups. It defaults to `on`, which can cut PrivateLink traffic.
 PRIVATE_LINK = "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"
-
-# What `adopt` lists. A baseline may list any other attribute too.
-SECURITY_ATTRIBUTES = re.compile(
-    r"attributes/(deletion_protection\.|(access|connection)_logs\.s3\.|waf\.fail_open\.|ipv6\.deny_all_igw_traffic"
-    r"|routing\.http\.(desync_mitigation_mode|drop_invalid_header_fields\.|xff_header_processing\.))"
-)
 
 TAGGING = Tagging(
     "elbv2",
@@ -60,24 +41,6 @@ class Group(Item, frozen=True):
         return group, ""
 
 
-class Attribute(Item, frozen=True):
-    key: str
-    value: str = ""
-
-    def text(self) -> tuple[str, str]:
-        key = self.key.strip().lower()
-        if not key.endswith((".enabled", "deny_all_igw_traffic")):
-            return key, self.value
-        return key, switch(self.value)
-
-
-def _worth_listing(ref: str, items: Items) -> bool:
-    """A log's bucket and prefix mean nothing while it is off."""
-    log, dot, _ = ref.rpartition(".s3.")
-    idle = bool(dot) and not ref.endswith(".enabled") and items.get(f"{log}.s3.enabled") != "true"
-    return bool(SECURITY_ATTRIBUTES.match(ref)) and not idle
-
-
 def _arn(request: LoggedRequest) -> str:
     return request.params["loadBalancerArn"].text
 
@@ -89,13 +52,6 @@ def _arns(request: LoggedRequest) -> list[str]:
 def _groups_set(request: LoggedRequest) -> Iterator[Effect]:
     groups: dict[str, str | None] = {f"security_groups/{g.text}": "" for g in request.params["securityGroups"].each()}
     yield Effect(_arn(request), groups, cleared=("security_groups",))
-
-
-def _attributes_set(request: LoggedRequest) -> Iterator[Effect]:
-    # A Classic load balancer's call has the same source and name, and no ARN.
-    if not request.params["loadBalancerName"]:
-        pairs = added(request.params["attributes"])
-        yield Effect(_arn(request), {f"attributes/{key}": value for key, value in pairs.items()})
 
 
 def _described(aws: Aws, operation: str, key: str, field: str, arns: Sequence[str]) -> Iterator[Json]:
@@ -149,50 +105,6 @@ SECURITY_GROUPS = Section(
     plan=_plan_groups,
     writes=(f"{ELB}:SetSecurityGroups",),
     cuts=_groups_cut,
-)
-
-
-def _fetch_attributes(aws: Aws, arns: Sequence[str]) -> dict[str, Reading]:
-    listed = {arn: aws.call("elbv2", "DescribeLoadBalancerAttributes", LoadBalancerArn=arn) for arn in arns}
-    return {
-        arn: Reading({f"attributes/{pair['Key']}": pair.get("Value", "") for pair in reply["Attributes"]})
-        for arn, reply in listed.items()
-    }
-
-
-def _plan_attributes(live: Live, target: Items) -> Plan:
-    chains = []
-    for refs in batches((ref for ref in changed(live.items, target) if section_of(ref) == "attributes"), BATCH):
-        params = {"LoadBalancerArn": live.resource, "Attributes": tag_list({key_of(ref): target[ref] for ref in refs})}
-        chains.append([Step("elbv2", "ModifyLoadBalancerAttributes", params, tuple(refs))])
-    return Plan(chains)
-
-
-def _validate_attributes(aws: Aws, live: Live, items: Items) -> None:
-    for ref in items:
-        if section_of(ref) == "attributes" and ref not in live.items:
-            raise Refused(f"this load balancer has no attribute {key_of(ref)!r}", ref=ref)
-
-
-def _attribute_obstacle(ref: str, found: str | None, want: str | None) -> str:
-    # One bad pair would fail the other attributes' repair too.
-    return "ELB does not take an empty bucket name" if ref.endswith(".s3.bucket") and want == "" else ""
-
-
-ATTRIBUTES = Section(
-    "attributes",
-    Attribute,
-    Shape.MAP,
-    called("attribute"),
-    terraform=Unmapped("A plan can change an attribute but not remove it, and no path rests on one."),
-    calls=(Call(ELB, "ModifyLoadBalancerAttributes", _attributes_set),),
-    fetch=_fetch_attributes,
-    plan=_plan_attributes,
-    reads=(f"{ELB}:DescribeLoadBalancerAttributes",),
-    writes=(f"{ELB}:ModifyLoadBalancerAttributes",),
-    listed_only=True,
-    validate=_validate_attributes,
-    obstacle=_attribute_obstacle,
 )
 
 
@@ -265,7 +177,7 @@ class LoadBalancer(Kind):
         items = {
             ref: value
             for ref, value in super().adopt(live).items.items()
-            if section_of(ref) in sections and (section_of(ref) != "attributes" or _worth_listing(ref, live.items))
+            if section_of(ref) in sections and (section_of(ref) != "attributes" or worth_listing(ref, live.items))
         }
         return Baseline(live.resource, sections, items, pins=pins)
 
