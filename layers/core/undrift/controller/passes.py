@@ -122,7 +122,7 @@ class Pass:
 
     def _inquire(self, drift: list[Drift]) -> bool:
         """Answers one kind of question that has not been put in this pass. False if there is none."""
-        for question, answer in ((Question.HISTORY, ask_history), (Question.OBJECTION, vet)):
+        for question, answer in ((Question.HISTORY, ask_history), (Question.REVIEW, vet)):
             asking = [d for d in drift if getattr(self.verdicts[d.ref], "ask", None) is question]
             if asking and question not in self.asked:
                 self.asked.add(question)

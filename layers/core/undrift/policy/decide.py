@@ -15,7 +15,7 @@ class Question(Enum):
     """What the loop should find out, when it has no repair to send first."""
 
     HISTORY = auto()  # Who made this change?
-    OBJECTION = auto()  # Is there a reason not to follow it?
+    REVIEW = auto()  # Is there a reason not to follow it?
 
 
 class Revert(Struct, frozen=True):
@@ -126,7 +126,7 @@ class _Item(Struct):
         due = max(track.since, track.touched_at) + turns * timers.FOLLOW
         # Checked at first sight, so that a cut is announced at once, and again at the end of a deploy.
         stale = track.vetted_at < self.now and (self.now >= due or bool(track.objection))
-        ask = Question.OBJECTION if stale or not track.vetted_at else None
+        ask = Question.REVIEW if stale or not track.vetted_at else None
         if track.objection:
             return Alert(Reason.NOT_FOLLOWED, track.objection, due if self.now < due else None, ask)
         if ask:
