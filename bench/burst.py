@@ -8,7 +8,7 @@ from random import Random
 
 from bench.report import Row, verdict
 from bench.rig import Rig
-from undrift.controller.compare import assess
+from undrift.controller.compare import compare
 from undrift.model import timers
 from undrift.model.incident import Reason, State
 from undrift_sandbox import FakeClock
@@ -43,7 +43,7 @@ def measure(scratch: Path) -> Iterator[Row]:
         rig.advance(timers.DELIVERY, sweeps=False)  # No sweep makes up for a lost event.
 
         runtime = rig.runtime()
-        found = assess(runtime.aws, runtime.store.guards().values())
+        found = compare(runtime.aws, runtime.store.guards().values())
         left = {(one.guard.resource, item.ref) for one in found for item in one.drift}
         fates = {}
         for incident in runtime.history.list():

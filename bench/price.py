@@ -15,9 +15,9 @@ from bench.report import Row, Table, verdict
 from bench.rig import Metered, Rig
 from undrift.aws.clients import Json
 from undrift.model import timers
+from undrift.model.scope import cluster_scope
 from undrift.operations import scopes
 from undrift.operations.discovery import discover
-from undrift.storage.scopes import cluster_scope
 from undrift_sandbox import FakeClock
 from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.functions import Function

@@ -16,9 +16,9 @@ from bench.fleet import Fleet
 from bench.processes import BUILD, UNDRIFT, Code, Run, run
 from bench.wire import Request, serving
 from undrift.aws.clients import Clock, Json
-from undrift.controller.announce import OUTBOX
 from undrift.operations import baselines
 from undrift.operations.commit import commit
+from undrift.storage.outbox import OUTBOX
 from undrift_sandbox import Sandbox, clients
 
 PAGE_BYTES = 2**20

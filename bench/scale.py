@@ -8,8 +8,8 @@ from bench.edits import Edit, edits
 from bench.processes import ROOT, Function, Run, require
 from bench.report import Table
 from bench.rig import Rig
-from undrift.controller.compare import assess
-from undrift.controller.sweep import last_sweep
+from undrift.controller.compare import compare
+from undrift.storage.sweeps import last_sweep
 
 SIZES = (10, 1000, 10_000)
 
@@ -22,7 +22,7 @@ def repaired(rig: Rig, function: Function, edit: Edit) -> str:
     with rig.metered() as calls:
         function.invoke(event)
     cpu = function.cpu() - cpu
-    (found,) = assess(rig.aws(), rig.runtime().store.guards([edit.resource]).values())
+    (found,) = compare(rig.aws(), rig.runtime().store.guards([edit.resource]).values())
     require(not found.drift, f"the edit to the {edit.name} was not repaired")
     units = sum(call.read_units + call.write_units for call in calls)
     return f"{cpu * 1000:.0f} ms, {len(calls)} calls, {units:.0f} units"
@@ -85,7 +85,7 @@ def _commands(rig: Rig, scratch: Path, size: int) -> Iterator[tuple[str, Run]]:
 
 
 def _last_commands(rig: Rig) -> Iterator[tuple[str, Run]]:
-    yield "doctor", rig.undrift("doctor", status=int(not last_sweep(rig.runtime())))
+    yield "doctor", rig.undrift("doctor", status=int(not last_sweep(rig.runtime().table)))
     yield "pause --all", rig.undrift("pause", "--all", "--for", "1h", "--reason", "measuring", "--yes")
     yield "resume --all", rig.undrift("resume", "--all", "--yes")
     yield "forget --all", rig.undrift("forget", "--all", "--yes")

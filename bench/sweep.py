@@ -9,7 +9,8 @@ from bench.processes import Function, require
 from bench.report import Row, Table, verdict
 from bench.rig import Metered, Rig
 from undrift.aws.clients import Json
-from undrift.controller.sweep import HAND_ON_MARGIN, last_sweep
+from undrift.controller.sweep import HAND_ON_MARGIN
+from undrift.storage.sweeps import last_sweep
 from undrift_sandbox import FakeClock, triggers
 
 RESOURCES = 10_000
@@ -23,7 +24,7 @@ def scheduled(rig: Rig) -> Json:
 
 
 def _checked(rig: Rig) -> int:
-    last = last_sweep(rig.runtime())
+    last = last_sweep(rig.runtime().table)
     return last.checked - last.failed if last else 0
 
 

@@ -3,19 +3,21 @@
 import json
 import zlib
 from base64 import b64decode
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.engine.scene import SSH, TERRAFORM, Scene
-from undrift.controller.announce import Waiting
-from undrift.controller.sweep import LastSweep
 from undrift.model.event import Event
 from undrift.model.incident import Incident
 from undrift.model.resource import Baseline
-from undrift.model.status import Pause, ResourceStatus
+from undrift.model.scope import Scope
+from undrift.model.status import Pause
 from undrift.operations import baselines
-from undrift.storage.scopes import Scope
+from undrift.storage.outbox import Waiting
+from undrift.storage.resources import decode
+from undrift.storage.sweeps import LastSweep
 from undrift.storage.table import pack, unpack
 from undrift_cli.baseline_file import load
 from undrift_sandbox import FakeClock, Sandbox
@@ -23,7 +25,7 @@ from undrift_sandbox import FakeClock, Sandbox
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED_AT = 1_798_762_100
 BODIES = {"incident": Incident, "outbox": Waiting, "scope": Scope, "forgotten": int, "state": LastSweep}
-ATTRIBUTES = {"baseline": Baseline, "recollection": ResourceStatus, "break_glass": Pause, "inbox": Event}
+ATTRIBUTES = {"baseline": Baseline, "break_glass": Pause, "inbox": Event}
 
 
 def rows():
@@ -36,6 +38,14 @@ def leaves(value, path=()):
     if isinstance(value, dict):
         return {leaf for name, inner in value.items() for leaf in leaves(inner, (*path, name))}
     return {leaf for inner in value for leaf in leaves(inner, path)} if isinstance(value, list) else {(path, value)}
+
+
+def values(value):
+    return Counter(leaf for _, leaf in leaves(value))
+
+
+def opened(attribute):
+    return json.loads(zlib.decompress(attribute["B"]))
 
 
 @pytest.fixture
@@ -52,9 +62,17 @@ def test_no_stored_field_is_dropped():
         shapes = ATTRIBUTES | {"body": BODIES.get(row["pk"]["S"])}
         for name in shapes.keys() & row.keys():
             for stored in row[name].get("L", [row[name]]):
-                again = pack(unpack(stored, shapes[name]))
-                before, after = (leaves(json.loads(zlib.decompress(each["B"]))) for each in (stored, again))
-                assert before <= after
+                assert leaves(opened(stored)) <= leaves(opened(pack(unpack(stored, shapes[name]))))
+
+
+def test_every_value_of_a_stored_status_is_migrated():
+    for row in (row for row in rows() if "recollection" in row):
+        before, after = opened(row["recollection"]), opened(pack(decode(row).status))
+        for ref, track in before.pop("tracks", {}).items():
+            assert track.pop("drifting", False) == ("phase" in after["items"][ref])
+            assert values(track) <= values(after["items"][ref])
+        before["events"] = before.pop("causes", [])
+        assert leaves(before) <= leaves(after)
 
 
 def test_the_engine_carries_on_from_a_stored_table(scene):

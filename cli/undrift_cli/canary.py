@@ -9,8 +9,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from msgspec.structs import replace
 
 from undrift.aws.clients import is_transient
+from undrift.controller.apply import plan_edits
 from undrift.controller.compare import read_whole
-from undrift.controller.repair import plan_edits
 from undrift.controller.runtime import Runtime
 from undrift.kinds.tags import MAX_TAGS
 from undrift.model import timers
@@ -57,15 +57,15 @@ def plan_canary(runtime: Runtime) -> Canary:
 def _suits(guard: Guard, ref: str, now: float) -> bool:
     baseline = guard.baseline
     watched = "tags" in baseline.sections and "tags" not in baseline.policy.keep and not baseline.policy.ignores(ref)
-    return watched and not guard.paused(now) and not guard.memory.incidents
+    return watched and not guard.paused(now) and not guard.status.incidents
 
 
 def fly(runtime: Runtime, canary: Canary) -> Flight:
     def heard(guard: Guard) -> bool:
-        return not guard.holder and any(cause.names(canary.ref) for cause in guard.memory.causes)
+        return not guard.holder and any(event.names(canary.ref) for event in guard.status.events)
 
     def settled(guard: Guard) -> bool:
-        incidents = (incident for incident in guard.memory.incidents.values() if incident.open)
+        incidents = (incident for incident in guard.status.incidents.values() if incident.open)
         told = {change.ref for incident in incidents for change in incident.changes}
         return not guard.holder and canary.ref not in told | guard.baseline.items.keys()
 

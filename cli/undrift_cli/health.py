@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from undrift import __version__
 from undrift.alerts.phrases import count, span
 from undrift.aws.clients import error_code
-from undrift.controller.sweep import LastSweep, last_sweep
+from undrift.storage.sweeps import LastSweep, last_sweep
 from undrift_cli import trails
 from undrift_cli.errors import explain
 from undrift_cli.invocation import Deployed
@@ -114,7 +114,7 @@ def _version(cli: Deployed) -> Health:
 CHECKS: dict[str, Callable[[Deployed], Health]] = {
     "trail": _trail,
     "rules": _rules,
-    "sweep": lambda cli: sweep_health(last_sweep(cli.runtime), cli.aws.clock.now()),
+    "sweep": lambda cli: sweep_health(last_sweep(cli.runtime.table), cli.aws.clock.now()),
     "dead letters": _dead_letters,
     "subscribers": _subscribers,
     "version": _version,

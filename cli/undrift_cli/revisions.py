@@ -10,7 +10,6 @@ from undrift.controller.runtime import Runtime
 from undrift.model.incident import Change, State
 from undrift.model.resource import Baseline, changed
 from undrift.operations.commit import Revision, commit
-from undrift.storage.scopes import SCOPES, Scope
 from undrift_cli.diffs import change_data, change_line, title
 from undrift_cli.invocation import Writing
 from undrift_cli.terminal import Line, indented
@@ -44,16 +43,13 @@ def store(
 @contextmanager
 def changing_scopes(runtime: Runtime, names: Collection[str], change: Callable[[], None]) -> Iterator[None]:
     """Scopes are not in a commit's transactions. They change first, and are put back if it fails."""
-    earlier = {name: runtime.table.load(SCOPES, name, Scope) for name in names}
+    earlier = {name: runtime.scopes.get(name) for name in names}
     try:
         change()
         yield
     except BaseException:
         for name, scope in earlier.items():
-            if scope is None:
-                runtime.table.delete(SCOPES, name)
-            else:
-                runtime.table.save(SCOPES, name, scope)
+            runtime.scopes.put(name, scope)
         raise
 
 

@@ -8,9 +8,9 @@ import typer
 
 from undrift.kinds.registry import kind_of
 from undrift.model.resource import Refused
+from undrift.model.scope import cluster_scope
 from undrift.model.status import Guard
 from undrift.operations import scopes
-from undrift.storage.scopes import cluster_scope
 from undrift_cli.invocation import Deployed, Online
 
 FORMS = "ids, --vpc ID, --cluster NAME or --all"

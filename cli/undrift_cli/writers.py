@@ -37,7 +37,7 @@ def recent_writers(runtime: Runtime, guards: Sequence[Guard]) -> list[Writer]:
     deadline, since = clock.now() + BUDGET, datetime.fromtimestamp(clock.now() - DAYS * 86400, UTC)
     known: dict[str, list[Guard]] = defaultdict(list)  # By whatever an event may call them.
     for guard in guards:
-        for name in (guard.resource, *other_names(guard.baseline, guard.memory.ids)):
+        for name in (guard.resource, *other_names(guard)):
             known[name].append(guard)
     callers: dict[str, Caller] = {}  # By event, as queries overlap.
     for key, value in _queries(guards):
@@ -70,5 +70,5 @@ def _is_candidate(cause: Event, guard: Guard) -> bool:
     if not guard.resource.startswith(cause.effect.among or cause.effect.target):
         return False  # Tagging a subnet is no write to the ACL that has it.
     program = caller.arn.startswith("arn:") and not caller.console and ":role/aws-service-role/" not in caller.arn
-    controller = is_balancer_controller(caller) or (bool(wrote) and wrote.keys() <= guard.memory.others)
+    controller = is_balancer_controller(caller) or (bool(wrote) and wrote.keys() <= guard.status.others)
     return program and not (cause.own or controller or trusts(guard.baseline, caller))

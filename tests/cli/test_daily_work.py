@@ -90,7 +90,7 @@ def test_accepted_drift_leaves_status_before_the_function_has_run(box, undrift, 
 
     assert (before.status, [each["resource"] for each in before.json["open"]]) == (1, [group])
     assert "~ tags/team: platform -> other" in ran.out
-    assert any(incident.open for incident in box.runtime().store.get(group).memory.incidents.values())
+    assert any(incident.open for incident in box.runtime().store.get(group).status.incidents.values())
     assert (undrift("status").status, undrift("check").status) == (0, 0)
 
 

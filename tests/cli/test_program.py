@@ -150,7 +150,7 @@ def test_the_demo_ends_well_whatever_the_environment_holds(spawn):
 
 
 def test_the_demo_fails_when_a_repair_does_not_happen(command, monkeypatch):
-    monkeypatch.setattr("undrift.controller.repair.apply", lambda *_: None)
+    monkeypatch.setattr("undrift.controller.passes.apply", lambda *_: None)
 
     ran = command("demo", "NACL")
 

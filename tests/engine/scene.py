@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from undrift.controller.compare import assess, read_whole
+from undrift.controller.compare import compare, read_whole
 from undrift.kinds.ec2.rules import Reach
 from undrift.model.incident import State
 from undrift.model.resource import edited
@@ -52,7 +52,7 @@ class Scene:
         return read_whole(self.runtime.aws, [resource])[resource].items
 
     def drift(self, resource):
-        (found,) = assess(self.runtime.aws, self.guards(resource))
+        (found,) = compare(self.runtime.aws, self.guards(resource))
         return {item.ref: item.found for item in found.drift}
 
     def incidents(self, resource=None):

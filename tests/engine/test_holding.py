@@ -4,7 +4,7 @@ import pytest
 
 from tests.engine.scene import OPERATOR, SSH, TERRAFORM, Scene
 from undrift.model.resource import Mode, Refused
-from undrift.operations import baselines
+from undrift.operations import baselines, pauses
 from undrift_sandbox import FakeClock, Sandbox
 
 TEAM = "tags/team"
@@ -17,7 +17,7 @@ def vpc(scene):
 
 
 def pause(scene, *resources, seconds=3600):
-    scene.store(baselines.pause(scene.runtime, scene.guards(*resources), seconds, "outage", OPERATOR))
+    scene.store(pauses.pause(scene.runtime, scene.guards(*resources), seconds, "outage", OPERATOR))
     scene.hush()
 
 
@@ -110,7 +110,7 @@ def test_a_change_in_a_pauses_last_moment_is_held_though_its_event_is_lost(scene
 def test_resume_holds_what_came_before_it_and_reverts_what_comes_after(scene, vpc):
     pause(scene, vpc)
     scene.tag(vpc, "before", "1")
-    scene.store(baselines.resume(scene.runtime, scene.guards(vpc)))
+    scene.store(pauses.resume(scene.runtime, scene.guards(vpc)))
     scene.tag(vpc, "after", "1")
     scene.box.advance(600)
 
@@ -169,7 +169,7 @@ def test_the_brake_stops_all_but_pins_until_it_is_released(scene):
     assert [incident.state for incident in scene.incidents()].count("braked") == 1
     assert len(scene.box.slack) <= 3
 
-    baselines.release_brake(scene.runtime, OPERATOR)
+    pauses.release_brake(scene.runtime, OPERATOR)
     scene.box.advance(60)
     assert not any(map(scene.drift, groups))
     assert not any(incident.open for incident in scene.incidents())
@@ -221,7 +221,7 @@ def test_an_incident_is_never_announced_as_open_after_its_end(scene):
     group = scene.adopt(scene.estate.alb_group)
     pause(scene, group)
     scene.authorize(group, "ingress/tcp:22 0.0.0.0/0")
-    scene.store(baselines.resume(scene.runtime, scene.guards(group)))
+    scene.store(pauses.resume(scene.runtime, scene.guards(group)))
     scene.box.advance(3)
     scene.fix(group)
     scene.box.advance(600)

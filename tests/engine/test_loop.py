@@ -3,9 +3,9 @@
 import pytest
 
 from tests.engine.scene import CI, SSH, TERRAFORM
-from undrift.controller.sweep import last_sweep
 from undrift.model.resource import Mode
 from undrift.operations import baselines
+from undrift.storage.sweeps import last_sweep
 from undrift.storage.table import FORMAT, NewerFormat, expressions, key, number
 
 TEAM = "tags/team"
@@ -74,7 +74,7 @@ def test_a_worker_killed_at_its_write_is_finished_by_a_sweep_under_the_same_id(s
     on_call(scene, f"{moment}.ec2.RevokeSecurityGroupIngress", die)
     with pytest.raises(Killed):
         scene.box.drain()
-    (journalled,) = scene.runtime.store.get(group).memory.incidents
+    (journalled,) = scene.runtime.store.get(group).status.incidents
     scene.box.advance(900)
 
     assert scene.drift(group) == {}
@@ -208,7 +208,7 @@ def test_a_sweep_over_settled_drift_writes_nothing_for_any_resource(scene, group
     scene.box.advance(900)
 
     assert "UpdateItem" not in function_calls(scene)
-    assert last_sweep(scene.runtime).checked == 1
+    assert last_sweep(scene.runtime.table).checked == 1
 
 
 def test_one_broken_resource_does_not_stop_a_sweep(scene):
@@ -221,7 +221,7 @@ def test_one_broken_resource_does_not_stop_a_sweep(scene):
     scene.box.advance(310)
 
     assert len(scene.writes()) == 4
-    assert (last_sweep(scene.runtime).checked, last_sweep(scene.runtime).failed) == (5, 1)
+    assert (last_sweep(scene.runtime.table).checked, last_sweep(scene.runtime.table).failed) == (5, 1)
 
 
 def test_a_record_in_a_newer_format_is_refused_without_a_write(scene, group):
@@ -231,7 +231,7 @@ def test_a_record_in_a_newer_format_is_refused_without_a_write(scene, group):
 
     with pytest.raises(NewerFormat):
         scene.box.deliver(scene.box.events.pop())
-    assert (scene.writes(), list(scene.runtime.store.items())) == ([], [before])
+    assert (scene.writes(), dict(scene.runtime.store.records())) == ([], {group: before})
 
 
 def test_a_sweep_that_nears_its_timeout_hands_the_rest_on(scene):
@@ -242,4 +242,4 @@ def test_a_sweep_that_nears_its_timeout_hands_the_rest_on(scene):
     assert "DescribeVpcs" not in function_calls(scene)
 
     scene.box.drain()
-    assert (scene.drift(scene.estate.vpc), last_sweep(scene.runtime).checked) == ({}, 2)
+    assert (scene.drift(scene.estate.vpc), last_sweep(scene.runtime.table).checked) == ({}, 2)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tests.engine.scene import OPERATOR, TERRAFORM
 from undrift.model.resource import Mode, Refused
-from undrift.operations import baselines
+from undrift.operations import baselines, pauses
 
 
 def test_adopting_a_guarded_resource_changes_only_its_policy(scene):
@@ -74,8 +74,8 @@ def test_every_action_is_in_the_history_with_its_caller_and_is_announced(scene):
         "adopted": lambda: baselines.adopt(runtime, [vpc]),
         "imported": lambda: baselines.import_baselines(runtime, [replace(scene.baseline(vpc), items={})]),
         "accepted": lambda: baselines.accept(runtime, scene.guards(vpc)),
-        "paused": lambda: baselines.pause(runtime, scene.guards(vpc), 600, "outage", OPERATOR),
-        "resumed": lambda: baselines.resume(runtime, scene.guards(vpc)),
+        "paused": lambda: pauses.pause(runtime, scene.guards(vpc), 600, "outage", OPERATOR),
+        "resumed": lambda: pauses.resume(runtime, scene.guards(vpc)),
         "forgotten": lambda: baselines.forget(scene.guards(vpc)),
     }
     for propose in actions.values():

@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws
-from undrift.controller.compare import assess, read_whole
+from undrift.controller.compare import compare, read_whole
 from undrift.kinds.ec2 import group
 from undrift.model.resource import Live
 from undrift.operations import baselines
@@ -29,7 +29,7 @@ def threaded(box):
 def test_kinds_read_side_by_side_show_what_they_show_in_turn(scene, mixed, threaded):
     scene.authorize(scene.estate.node_group)
     guards = scene.guards(*mixed)
-    assert list(assess(threaded, guards)) == list(assess(scene.runtime.aws, guards))
+    assert list(compare(threaded, guards)) == list(compare(scene.runtime.aws, guards))
     assert read_whole(threaded, mixed) == read_whole(scene.runtime.aws, mixed)
 
 
@@ -42,7 +42,7 @@ def test_one_failed_read_among_several_is_not_taken_for_missing_resources(scene,
     guards = scene.guards(*mixed)
     scene.box.refuse("DescribeNetworkAcls", "UnauthorizedOperation")
     with pytest.raises(ClientError, match="UnauthorizedOperation"):
-        list(assess(threaded, guards))
+        list(compare(threaded, guards))
 
 
 def sent_by_the_table(scene):

@@ -1,13 +1,13 @@
 """Impact from a real edit to the published alert."""
 
-from undrift.controller.compare import assess
+from undrift.controller.compare import compare
 from undrift.model.incident import Reason, State
 
 EVERYTHING = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}
 
 
 def drift(box, resource):
-    (found,) = assess(box.aws(), [box.runtime().store.get(resource)])
+    (found,) = compare(box.aws(), [box.runtime().store.get(resource)])
     return [item.ref for item in found.drift]
 
 
@@ -72,7 +72,7 @@ def test_a_subnet_moved_from_the_console_is_put_back_and_its_cut_reported(box, a
     adopt()
     ec2, estate, subnet = box.client("ec2"), box.estate, box.estate.private_subnets[0]
     closed = ec2.create_network_acl(VpcId=estate.vpc)["NetworkAcl"]["NetworkAclId"]
-    association = box.runtime().store.get(estate.acl).memory.ids[f"subnets/{subnet}"]
+    association = box.runtime().store.get(estate.acl).status.ids[f"subnets/{subnet}"]
     ec2.replace_network_acl_association(AssociationId=association, NetworkAclId=closed)
     box.advance(60, sweeps=False)
 

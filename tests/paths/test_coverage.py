@@ -2,13 +2,13 @@
 
 import pytest
 
-from undrift.controller.compare import assess
+from undrift.controller.compare import compare
 from undrift.model.incident import State
 from undrift.model.resource import Mode, Refused
-from undrift.operations import baselines, scopes
+from undrift.model.scope import cluster_scope
+from undrift.operations import baselines, newcomers, scopes
 from undrift.operations.commit import commit
 from undrift.operations.discovery import discover
-from undrift.storage.scopes import all_scopes, cluster_scope
 from undrift_sandbox.estate import attach_managed_web_acl, run_controllers
 
 DEMO = "cluster/demo"
@@ -68,7 +68,7 @@ def test_a_cluster_is_its_parts_and_not_what_a_controller_owns(box, monkeypatch)
         *(*e.private_subnets, *e.public_subnets, *e.nodegroup_arns, *e.scaling_group_arns),
     }
 
-    assert set(discover(box.aws(), cluster_scope(e.cluster_arn))) - {e.default_group} == parts
+    assert set(discover(box.aws(), cluster_scope(e.cluster))) - {e.default_group} == parts
     assert set(discover(box.aws(), e.vpc)) == parts | {e.default_group, e.main_route_table, foreign}
     everything = set(discover(box.aws(), None))
     assert everything > parts
@@ -102,10 +102,10 @@ def test_controllers_cause_no_drift_and_a_quiet_scope_costs_no_write(box, adopt)
 
     assert box.alerts == []
     assert sorted(guarded(box)) == found
-    assert [one.drift for one in assess(box.aws(), guarded(box).values()) if one.drift] == []
+    assert [one.drift for one in compare(box.aws(), guarded(box).values()) if one.drift] == []
 
     box.calls.clear()
-    scopes.cover(box.runtime(), DEMO)
+    newcomers.cover(box.runtime(), DEMO)
     assert [call.operation for call in box.calls if call.service == "dynamodb"] == ["GetItem"]
 
 
@@ -132,7 +132,7 @@ def test_newcomers_are_adopted_after_an_hour_under_the_same_policy_with_one_noti
     (record,) = box.runtime().history.list([created["nodegroup"]["nodegroupArn"]])
     assert (record.state, record.caller.arn) == (State.ADOPTED, box.settings.role_arn)
     assert len(box.alerts) == 1
-    assert all_scopes(box.runtime().table)[DEMO].waiting == {}
+    assert box.runtime().scopes.all()[DEMO].waiting == {}
 
 
 def test_a_change_starts_the_hour_again(box, adopt):
@@ -173,7 +173,7 @@ def test_what_was_forgotten_stays_forgotten_in_every_scope(box, adopt):
 def move_every_subnet(box):
     ec2 = box.client("ec2", "role-someone")
     acl = ec2.create_network_acl(VpcId=box.estate.vpc)["NetworkAcl"]["NetworkAclId"]
-    for association in box.runtime().store.get(box.estate.acl).memory.ids.values():
+    for association in box.runtime().store.get(box.estate.acl).status.ids.values():
         ec2.replace_network_acl_association(AssociationId=association, NetworkAclId=acl)
     return acl
 
@@ -201,7 +201,7 @@ def test_a_scope_selects_members_that_drifted_out_or_were_deleted(box, adopt):
 
     assert sorted(scopes.select(box.runtime(), DEMO)) == found
     forget(box, DEMO)
-    assert guarded(box) == all_scopes(box.runtime().table) == {}
+    assert guarded(box) == box.runtime().scopes.all() == {}
 
 
 @pytest.mark.parametrize("by_name", [True, False])
@@ -220,7 +220,7 @@ def test_forgetting_a_cluster_spares_what_another_guarded_one_shares(box, adopt,
     assert release.spared == dict.fromkeys(shared, "twin")
     assert guarded(box).keys() >= {twin, *shared}
     assert guarded(box).keys().isdisjoint([e.cluster_arn, e.node_group, e.private_subnets[2], *e.nodegroup_arns])
-    assert list(all_scopes(runtime.table)) == ["cluster/twin"] * by_name
+    assert list(runtime.scopes.all()) == ["cluster/twin"] * by_name
 
 
 @pytest.mark.parametrize("everything", [True, False])
@@ -232,7 +232,7 @@ def test_forgetting_a_vpc_or_everything_ends_the_coverage_of_its_clusters(box, a
     new_group(box)
     sweeps(box, 0, 3700)
 
-    assert guarded(box) == all_scopes(box.runtime().table) == {}
+    assert guarded(box) == box.runtime().scopes.all() == {}
 
 
 def test_a_scope_that_is_dropped_during_a_cover_stays_dropped(box, adopt):
@@ -245,4 +245,4 @@ def test_a_scope_that_is_dropped_during_a_cover_stays_dropped(box, adopt):
     sweeps(box, 3700)
 
     assert group not in guarded(box)
-    assert all_scopes(box.runtime().table) == {}
+    assert box.runtime().scopes.all() == {}

@@ -2,12 +2,14 @@
 
 from itertools import count
 
+from undrift.model.decision import Report, Revert, Wait
 from undrift.model.event import UNSHOWN, Effect, Event
 from undrift.model.incident import Caller
 from undrift.model.resource import Baseline, Live, Mode, Policy, edited
-from undrift.model.status import Guard, Pause, Write
-from undrift.policy import incidents, transitions
-from undrift.policy.decide import Alert, Revert, Situation, Wait, decide
+from undrift.model.status import Guard, Pause
+from undrift.policy import events, incidents, transitions
+from undrift.policy.decide import Situation, decide
+from undrift.policy.detect import detect
 from undrift.policy.diff import diff
 
 REF, WANTED, START = "rules/a", "wanted", 1_000_000
@@ -30,7 +32,7 @@ class Story:
 
     @property
     def status(self):
-        return self.guard.memory.tracks[REF]
+        return self.guard.status.items[REF]
 
     def wait(self, seconds):
         self.now += seconds
@@ -41,7 +43,7 @@ class Story:
         effect = Effect("thing", vague=True) if value is ... else Effect("thing", {REF: value})
         name, own = str(next(self.serial)), caller == "undrift"
         event = Event(name, "Write", self.now - ago, CALLERS[caller], ("rules",), effect, own=own)
-        transitions.hear(self.guard.memory, [event], self.now)
+        events.hear(self.guard.status, [event], self.now)
         return self
 
     def masked(self, caller):
@@ -55,15 +57,14 @@ class Story:
         return self
 
     def read(self, value):
-        baseline, memory = self.guard.baseline, self.guard.memory
+        baseline = self.guard.baseline
         self.value, live = value, Live("thing", edited({}, {REF: value}))
 
         def trusts(caller, ref):
             return caller.arn in baseline.policy.trust
 
-        seen = transitions.Observation(memory, baseline, live, ["rules"], trusts, self.now)
-        drift = seen.take(diff(baseline, live.items, ["rules"]))
-        decisions = decide(drift, Situation(baseline.policy, self.guard.pause, **self.situation), memory, self.now)
+        drift = detect(self.guard, live, ["rules"], diff(baseline, live.items, ["rules"]), trusts, self.now)
+        decisions = decide(self.guard, drift, Situation(**self.situation), self.now)
         incidents.record(self.guard, drift, decisions, self.now)
         self.decision = decisions.get(REF)
         return self
@@ -72,18 +73,17 @@ class Story:
         return self.wait(seconds).read(self.value)
 
     def history_has_nothing(self):
-        self.status.asked_at = self.status.answered_at = self.now
+        transitions.looked_up(self.guard.status, REF, True, self.now)
         return self.later(0)
 
     def reviewed(self, objection=""):
-        self.status.vetted_at, self.status.objection = self.now, objection
+        transitions.reviewed(self.guard.status, REF, objection, self.now)
         return self.later(0)
 
     def repaired(self):
-        memory = self.guard.memory
-        self.status.writing = Write(self.decision.to, self.now, [event.id for event in memory.causes])
-        transitions.finish(memory, REF, self.guard.baseline, self.now)
-        incidents.close(self.guard, self.now)
+        transitions.journalled(self.guard.status, REF, self.decision, self.now)
+        transitions.written(self.guard.status, REF, self.guard.baseline, self.now)
+        incidents.close(self.guard.status, self.now)
         return self.wait(5)
 
     def fought(self):
@@ -94,7 +94,7 @@ class Story:
     @property
     def blamed(self):
         """Who the item's drift is attributed to, and how well their record shows it."""
-        found = self.status.blame
+        found = self.status.attribution
         if found is None:
             return "nobody"
         name = next(name for name, caller in CALLERS.items() if caller == found.caller)
@@ -105,7 +105,7 @@ class Story:
         match self.decision:
             case Revert(to=to):
                 return f"revert to {to}"
-            case Alert(reason=reason):
+            case Report(reason=reason):
                 return f"report {reason}"
             case Wait(ask=None, until=until):
                 return f"wait {until - self.now:g}"

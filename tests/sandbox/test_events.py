@@ -7,7 +7,7 @@ import boto3
 import pytest
 
 from tests.sandbox.samples import DIRECTORY, NEW_YEAR, edits, generate, guard
-from undrift.controller.compare import assess
+from undrift.controller.compare import compare
 from undrift_sandbox import FakeClock, Sandbox, trail
 from undrift_sandbox.patterns import matches
 
@@ -27,7 +27,7 @@ def box():
 
 
 def drift(box):
-    return [item for *_, found in assess(box.aws(), box.runtime().store.guards().values()) for item in found]
+    return [item for *_, found in compare(box.aws(), box.runtime().store.guards().values()) for item in found]
 
 
 def test_each_rule_has_a_sample_and_each_sample_a_rule(box):

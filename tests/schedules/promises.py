@@ -70,8 +70,8 @@ class Promises:
         facts, new = self.facts, resources.decode(item)
         resource, old = new.resource, facts.guards.get(new.resource)
         facts.guards[resource] = new
-        facts.hear(cause.id.partition("#")[0] for cause in (*new.inbox, *new.memory.causes))
-        if new.memory != (old and old.memory):
+        facts.hear(cause.id.partition("#")[0] for cause in (*new.inbox, *new.status.events))
+        if new.status != (old and old.status):
             listing = self.reading[worker, resource].states.get("ingress")
             facts.rules_read |= listing.ids if listing else {}
         if old and old.holder and old.holder == new.holder and len(new.inbox) > len(old.inbox):
@@ -86,7 +86,7 @@ class Promises:
             else:
                 facts.note(f"{worker.name}: follows {resource} {ref} to {new.baseline.items.get(ref)!r}", "follow")
                 self.rights.follow(old, ref, new.baseline.items.get(ref), self.reading[worker, resource].read_at)
-        for incident in new.memory.incidents.values():
+        for incident in new.status.incidents.values():
             self._recorded(worker, incident)
 
     def _recorded(self, worker, incident):
@@ -133,14 +133,14 @@ class Promises:
         values = ec2.edits(operation, params, turn.states.get("ingress") or turn.states.get("egress"))
         journalled = {
             (change.ref, change.after)
-            for incident in guard.memory.incidents.values()
+            for incident in guard.status.incidents.values()
             if incident.state in ("repairing", "fighting")
             for change in incident.changes
         }
         for ref, value in values.items():
             if self._is_copy(resource, turn, ref, value):
-                track = guard.memory.tracks.get(ref)
-                require(track and track.copy, f"4: the copy {ref} is not in the journal")
+                item = guard.status.items.get(ref)
+                require(item and item.copy, f"4: the copy {ref} is not in the journal")
                 self.copies[resource, ref] |= {value} - {None}
             elif worker.order and worker.order.reason == "undo":
                 (change,) = (change for change in worker.order.changes if change.ref == ref)
@@ -207,7 +207,7 @@ class Promises:
 
 def _intended(turn):
     """What the journal entry says that this turn's items are to become."""
-    writing = {ref: track.writing for ref, track in turn.journal.memory.tracks.items() if track.writing}
+    writing = {ref: item.write for ref, item in turn.journal.status.items.items() if item.write}
     latest = max((write.at for write in writing.values()), default=0)
     return {ref: write.value for ref, write in writing.items() if write.at == latest}
 

@@ -14,7 +14,7 @@ from tests.schedules.rights import require
 from tests.schedules.world import FAULTS, SWEEP, World
 from undrift.model import timers
 from undrift.model.resource import Mode, Refused
-from undrift.operations import baselines, fix
+from undrift.operations import baselines, fix, pauses
 from undrift.operations.commit import commit
 from undrift.storage.queue import Recheck
 from undrift_sandbox.callers import identity
@@ -159,11 +159,11 @@ class Schedule(World):
 
     def pause(self, resource, seconds):
         self._revise(
-            "pause", lambda: baselines.pause(self.runtime, self._guards(resource), seconds, "outage", OPERATOR_ARN)
+            "pause", lambda: pauses.pause(self.runtime, self._guards(resource), seconds, "outage", OPERATOR_ARN)
         )
 
     def resume(self, resource):
-        self._revise("resume", lambda: baselines.resume(self.runtime, self._guards(resource)))
+        self._revise("resume", lambda: pauses.resume(self.runtime, self._guards(resource)))
 
     def accept(self, resource):
         self._revise("accept", lambda: baselines.accept(self.runtime, self._guards(resource)))

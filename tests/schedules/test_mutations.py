@@ -1,7 +1,5 @@
 """The schedules fail when one of the engine's three safeguards is taken out."""
 
-from math import inf
-
 import pytest
 
 from tests.schedules.machine import explore
@@ -9,7 +7,7 @@ from tests.schedules.rights import Violation
 from undrift.controller.passes import Pass
 from undrift.kinds.ec2 import acl_order
 from undrift.model.plan import Plan
-from undrift.storage.resources import Store
+from undrift.storage import lease
 
 
 def assert_caught(message):
@@ -18,12 +16,7 @@ def assert_caught(message):
 
 
 def test_without_the_lease(monkeypatch):
-    lease = Store.lease
-
-    def as_if_expired(store, resource, causes, holder, now, until):
-        return lease(store, resource, causes, holder, inf, until)
-
-    monkeypatch.setattr(Store, "lease", as_if_expired)
+    monkeypatch.setattr(lease, "number_in", lambda item, name: 0)  # Every lease looks expired.
 
     assert_caught("(lease|7: .* announced again)")
 

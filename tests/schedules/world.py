@@ -55,8 +55,7 @@ class World:
         self.clock.later(SWEEP, self._sweep)
         self._patches = ExitStack()
         # Incidents' ids decide the order of some calls, so they must be the same on every replay.
-        ids = SimpleNamespace(urandom=lambda size: next(self.serial).to_bytes(size))
-        self._patches.enter_context(patch("undrift.model.incident.os", ids))
+        self._patches.enter_context(patch("undrift.model.incident.token_hex", lambda _: f"{next(self.serial):06x}"))
         for logger in LOGGERS:
             self._patches.enter_context(patch.object(logger, "filters", [self._logged]))
 

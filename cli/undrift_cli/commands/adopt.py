@@ -13,10 +13,10 @@ from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift.controller.compare import existing
 from undrift.model.resource import Mode, Policy, Refused
+from undrift.model.scope import Scope
 from undrift.operations import baselines, scopes
 from undrift.operations.commit import Revision
 from undrift.operations.discovery import discover
-from undrift.storage.scopes import Scope, all_scopes
 from undrift_cli import trails, writers
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Writing
@@ -49,7 +49,7 @@ def adopt(
     trust = [baselines.check_trust(arn.strip()) for arn in trust] if trust else None
     runtime, scope = cli.runtime, which.scope(cli)
     resources = _from_terraform(cli, terraform) if terraform else _chosen(cli, which)
-    known = all_scopes(runtime.table).get(scope) if scope else None
+    known = runtime.scopes.all().get(scope) if scope else None
     with cli.term.progress("Reading", len(resources)) as advance:
         revisions = baselines.adopt(runtime, resources, mode, trust, advance, known.policy if known else None)
     resources = _worth_guarding(cli, resources, revisions, bool(scope))
@@ -100,7 +100,7 @@ def _warn_of_reverts(cli: Writing, revisions: Sequence[Revision]) -> None:
     modes = list(Mode)
     for old, new in ((revision.old, revision.new) for revision in revisions):
         if old and new and modes.index(new.baseline.policy.mode) > modes.index(old.baseline.policy.mode):
-            left = sorted(ref for ref, track in old.memory.tracks.items() if track.drifting and not track.hold)
+            left = sorted(ref for ref, item in old.status.items.items() if item.drifting and not item.hold)
             if left:
                 cli.term.warn(
                     f"{old.resource} has drift that this mode may now revert ({count(len(left), 'item')}, such as"

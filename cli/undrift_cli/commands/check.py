@@ -11,11 +11,11 @@ from msgspec import to_builtins
 from undrift.alerts.callers import who
 from undrift.alerts.phrases import count, sentence
 from undrift.aws.clients import Json
-from undrift.controller.compare import Assessment, assess
+from undrift.controller.compare import Comparison, compare
 from undrift.impact.changes import impacts_of, plain_impact
 from undrift.model.incident import Change, Impact
 from undrift.model.resource import Drift
-from undrift.model.status import Guard, ItemStatus
+from undrift.model.status import NEVER_DRIFTED, Guard, ItemStatus
 from undrift_cli.diffs import change_line, title
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Deployed
@@ -39,7 +39,7 @@ def check(
     if plan:
         return _check_plan(cli, plan, guards)
     with cli.term.progress("Reading", len(guards)) as advance:
-        found = [one for one in assess(cli.aws, guards.values(), advance) if one.drift or one.live is None]
+        found = [one for one in compare(cli.aws, guards.values(), advance) if one.drift or one.live is None]
     impacts = _impacts(cli, {one.guard.resource: [_change(item) for item in one.drift] for one in found if one.drift})
     found.sort(key=lambda one: not impacts.get(one.guard.resource))
     data = {
@@ -63,22 +63,22 @@ def _impacts(cli: Deployed, drifts: Mapping[str, Sequence[Change]]) -> dict[str,
         return {resource: plain_impact(resource, changes) for resource, changes in drifts.items()}
 
 
-def _track(guard: Guard, item: Drift) -> ItemStatus:
+def _status(guard: Guard, item: Drift) -> ItemStatus:
     """What the function knows about this very value."""
-    track = guard.memory.tracks.get(item.ref)
-    return track if track and track.drifting and track.found == item.found else ItemStatus()
+    status = guard.status.item(item.ref)
+    return status if status.drifting and status.found == item.found else NEVER_DRIFTED
 
 
-def _data(one: Assessment, impact: Impact) -> Json:
+def _data(one: Comparison, impact: Impact) -> Json:
     def item_data(item: Drift) -> Json:
-        track = _track(one.guard, item)
+        status = _status(one.guard, item)
         return {
             "item": item.ref,
             "baseline": item.want,
             "live": item.found,
             "pinned": item.pinned,
-            "caller": track.blame.caller.arn if track.blame else None,
-            "held": track.hold.value or None,
+            "caller": status.attribution.caller.arn if status.attribution else None,
+            "held": status.hold and status.hold.reason,
             "unfixable": item.obstacle or None,
         }
 
@@ -91,19 +91,19 @@ def _data(one: Assessment, impact: Impact) -> Json:
 
 
 def _drift_line(guard: Guard, item: Drift) -> Line:
-    track = _track(guard, item)
+    status = _status(guard, item)
     return change_line(
         _change(item),
-        f"by {who(track.blame.caller)}" if track.blame else "",
-        "trusted" if track.vouched else "",
+        f"by {who(status.attribution.caller)}" if status.attribution else "",
+        "trusted" if status.trusted else "",
         "pinned" if item.pinned else "",
-        track.hold and f"held: {track.hold}",
+        f"held: {status.hold.reason}" if status.hold else "",
         item.obstacle and f"unfixable: {item.obstacle}",
     )
 
 
 def _lines(
-    cli: Deployed, which: Which, checked: int, found: list[Assessment], impacts: dict[str, Impact]
+    cli: Deployed, which: Which, checked: int, found: list[Comparison], impacts: dict[str, Impact]
 ) -> Iterator[Line]:
     if not found:
         yield [(f"No drift in {count(checked, 'resource')}.", "green")]

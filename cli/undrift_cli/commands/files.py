@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from undrift.alerts.phrases import count
-from undrift.controller.compare import assess
+from undrift.controller.compare import compare
 from undrift.model.resource import Mode, Refused
 from undrift.operations import baselines
 from undrift_cli import baseline_file
@@ -42,7 +42,7 @@ def import_(cli: Writing, file: Annotated[Path, typer.Argument(metavar="FILE", h
     warn_of_wildcards(cli, [arn for baseline in loaded.baselines for arn in baseline.policy.trust])
     # Where the file and AWS differ, storing it makes drift.
     with cli.term.progress("Comparing", len(revisions)) as advance:
-        drifted = [one for one in assess(cli.aws, (r.new for r in revisions if r.new), advance) if one.drift]
+        drifted = [one for one in compare(cli.aws, (r.new for r in revisions if r.new), advance) if one.drift]
     also: list[Line] = []
     for guard, _, drift in drifted:
         mode = guard.baseline.policy.mode

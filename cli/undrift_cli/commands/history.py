@@ -8,7 +8,6 @@ import typer
 from undrift.alerts.message import view
 from undrift.alerts.phrases import count, moment
 from undrift.model.incident import Incident
-from undrift.storage.scopes import FORGOTTEN
 from undrift_cli.diffs import incident_lines
 from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
@@ -37,7 +36,7 @@ def _named(cli: Deployed, which: Which) -> list[str]:
     """An empty history for a mistyped id would read as good news."""
     resources = which.resources(cli)
     for resource in sorted(resources - cli.runtime.store.guards(resources).keys()):
-        if not cli.runtime.table.get(FORGOTTEN, resource):
+        if not cli.runtime.scopes.was_forgotten(resource):
             raise unguarded(cli, resource)
     return resources
 

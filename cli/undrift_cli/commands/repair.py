@@ -10,7 +10,7 @@ from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
 from undrift.model.resource import DENIED, Refused
-from undrift.operations.fix import Ending, Job, Report, carry_out, plan_fix, plan_undo
+from undrift.operations.fix import Ending, Job, Result, carry_out, plan_fix, plan_undo
 from undrift_cli.diffs import change_data, change_line, title
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
@@ -53,8 +53,8 @@ def _once_each(jobs: Sequence[Job]) -> Iterator[Job]:
             yield job._replace(changes=changes, plan=replace(job.plan, unfixable=unfixable))
 
 
-def _run(cli: Writing, jobs: Sequence[Job], success: str, more: Json) -> list[Report]:
-    reports: list[Report] = []
+def _run(cli: Writing, jobs: Sequence[Job], success: str, more: Json) -> list[Result]:
+    reports: list[Result] = []
     if jobs and cli.approve(_plan(jobs)):
         with cli.term.progress("Writing, and waiting for AWS", len(jobs)) as advance:
             for job in jobs:
@@ -80,7 +80,7 @@ def _plan(jobs: Sequence[Job]) -> Iterator[Line]:
     yield ""
 
 
-def _outcome(reports: Sequence[Report], success: str) -> Iterator[Line]:
+def _outcome(reports: Sequence[Result], success: str) -> Iterator[Line]:
     unfinished = [report for report in reports if report.ending is not Ending.DONE]
     for report in unfinished:
         yield title("~", report.resource, report.ending)
@@ -91,7 +91,7 @@ def _outcome(reports: Sequence[Report], success: str) -> Iterator[Line]:
         yield [(success, "green")]
 
 
-def _data(job: Job, report: Report | None) -> Json:
+def _data(job: Job, report: Result | None) -> Json:
     return {
         "resource": job.resource,
         "changes": change_data(job.changes),

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from undrift.controller.compare import assess
-from undrift.operations import baselines, scopes
+from undrift.controller.compare import compare
+from undrift.operations import baselines, pauses, scopes
 from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
@@ -20,7 +20,7 @@ def accept(cli: Writing, which: Which) -> Exit:
     """The resources themselves are not touched."""
     guards = which.required().guards(cli)
     with cli.term.progress("Reading", len(guards)) as advance:
-        found = list(assess(cli.aws, guards.values(), advance))
+        found = list(compare(cli.aws, guards.values(), advance))
     deleted = [one.guard.resource for one in found if one.live is None]
     for resource in deleted:
         cli.term.note(cli.suggest(f"{resource} was deleted. If it is meant to be gone", "forget", resource))
@@ -56,7 +56,7 @@ def pause(
 ) -> Exit:
     """What changes meanwhile is listed when the pause ends, and stays until someone runs `fix` or `accept`."""
     seconds, guards = seconds_in(duration, "--for"), which.required().guards(cli)
-    store(cli, baselines.pause(cli.runtime, guards.values(), seconds, reason, cli.operator), idle="nothing is guarded")
+    store(cli, pauses.pause(cli.runtime, guards.values(), seconds, reason, cli.operator), idle="nothing is guarded")
     return Exit.FINE
 
 
@@ -69,7 +69,7 @@ def resume(cli: Writing, which: Which) -> Exit:
     release = braked and which.everything
     store(
         cli,
-        baselines.resume(cli.runtime, guards.values()),
+        pauses.resume(cli.runtime, guards.values()),
         also=["The brake is released, and what it held back is repaired."] if release else [],
         around=_releasing_brake(cli) if release else None,
         idle="nothing is paused",
@@ -81,4 +81,4 @@ def resume(cli: Writing, which: Which) -> Exit:
 @contextmanager
 def _releasing_brake(cli: Writing) -> Iterator[None]:
     yield
-    baselines.release_brake(cli.runtime, cli.operator)
+    pauses.release_brake(cli.runtime, cli.operator)

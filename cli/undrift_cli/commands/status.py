@@ -11,13 +11,13 @@ from undrift.alerts.callers import short_name
 from undrift.alerts.message import view, worst_first
 from undrift.alerts.phrases import count, moment, span
 from undrift.aws.clients import Json
-from undrift.controller.sweep import LastSweep, last_sweep
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Incident, Reason, State
 from undrift.model.resource import edited
+from undrift.model.scope import Scope
 from undrift.model.status import Guard, Pause
 from undrift.policy.diff import diff
-from undrift.storage.scopes import Scope, all_scopes
+from undrift.storage.sweeps import LastSweep, last_sweep
 from undrift_cli.diffs import incident_lines
 from undrift_cli.errors import Exit
 from undrift_cli.health import sweep_health
@@ -53,11 +53,11 @@ def status(cli: Deployed) -> Exit:
         guards, now = list(runtime.store.guards().values()), runtime.clock.now()
     standing = Standing(
         guards,
-        all_scopes(runtime.table),
+        runtime.scopes.all(),
         worst_first([incident for guard in guards for incident in _open_incidents(guard)]),
         {guard.resource: guard.pause for guard in guards if guard.pause and guard.paused(now)},
         runtime.brake.notice(),
-        last_sweep(runtime),
+        last_sweep(runtime.table),
     )
     cli.term.result(_data(cli, standing) if cli.as_json else None, _lines(cli, standing, now))
     return Exit.of(standing.incidents or standing.brake)
@@ -66,7 +66,7 @@ def status(cli: Deployed) -> Exit:
 def _open_incidents(guard: Guard) -> Iterator[Incident]:
     """Without what the baseline has accepted since: the function closes those only on its next pass."""
     baseline = guard.baseline
-    for incident in guard.memory.incidents.values():
+    for incident in guard.status.incidents.values():
         live = edited(baseline.items, {change.ref: change.after for change in incident.changes})
         drifted = {item.ref for item in diff(baseline, live, baseline.sections)}
         if incident.open and (drifted or not incident.changes):

@@ -19,37 +19,39 @@ TIME_FOR_A_PASS = 30
 Counts = Counter[str]  # By metric name.
 
 
-def on_event(runtime: Runtime, event: Json, deadline: float) -> Counts:
+def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
     """An EventBridge envelope: a CloudTrail call, or the schedule."""
     settings = runtime.settings
-    if (event["account"], event["region"]) != (settings.account, settings.region):
-        log.warning("Refused an event from elsewhere", extra={"account": event["account"], "region": event["region"]})
+    if (envelope["account"], envelope["region"]) != (settings.account, settings.region):
+        log.warning(
+            "Refused an event from elsewhere", extra={"account": envelope["account"], "region": envelope["region"]}
+        )
         return Counts()
-    if event["detail-type"] == "Scheduled Event":
+    if envelope["detail-type"] == "Scheduled Event":
         return on_message(runtime, Sweep(), deadline)
 
-    record = read_record({"recipientAccountId": event["account"]} | event["detail"], settings.role_arn)
+    record = read_record({"recipientAccountId": envelope["account"]} | envelope["detail"], settings.role_arn)
     if record.account != settings.account or record.region not in ("", settings.region):
         log.warning("Refused a call made elsewhere", extra={"account": record.account, "region": record.region})
         return Counts()
     if record.lost:
         runtime.queue.send([Sweep(kinds=tuple(kind.name for kind in record.lost))])
-    causes: dict[str, list[Event]] = defaultdict(list)
-    for cause in record.causes:
-        effect = cause.effect
+    events: dict[str, list[Event]] = defaultdict(list)
+    for event in record.causes:
+        effect = event.effect
         named = [effect.target]
         if effect.among:
-            named = [guard.resource for guard in runtime.store.known_as(effect.target, effect.among)]
+            named = [guard.resource for guard in runtime.store.starting_with(effect.among, effect.target)]
         for resource in named:
-            causes[resource].append(cause)
+            events[resource].append(event)
 
     counts, errors = Counts(), []
-    for resource, its_causes in causes.items():
+    for resource, its_events in events.items():
         try:
-            counts += _reconcile(runtime, resource, deadline, its_causes)
+            counts += _reconcile(runtime, resource, deadline, its_events)
         except Exception as error:
             errors.append(error)
-            # Lambda retries the event after a minute, in case the cause was not stored. This is sooner.
+            # Lambda retries the event after a minute, in case it was not stored. This is sooner.
             runtime.queue.send([Recheck(resource, failures=1)], timers.SOON)
     if errors:
         raise errors[0]
@@ -67,7 +69,7 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
         case Flush():
             flush(runtime)
         case Cover(scope):
-            from undrift.operations.scopes import cover  # Not needed for a repair.
+            from undrift.operations.newcomers import cover  # Not needed for a repair.
 
             cover(runtime, scope)
         case Recheck(resource, failures):
@@ -82,6 +84,6 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
     return Counts()
 
 
-def _reconcile(runtime: Runtime, resource: str, deadline: float, causes: list[Event]) -> Counts:
-    outcome = reconcile(runtime, resource, deadline, causes)
+def _reconcile(runtime: Runtime, resource: str, deadline: float, events: list[Event]) -> Counts:
+    outcome = reconcile(runtime, resource, deadline, events)
     return Counts(Repairs=outcome.repairs, Failures=outcome.failures)

@@ -4,7 +4,7 @@ import json
 import time
 
 from tests.stack.deployed.emulator import eventually
-from undrift.controller.compare import assess
+from undrift.controller.compare import compare
 from undrift.model.incident import State
 from undrift.operations import baselines
 from undrift.operations.commit import commit
@@ -19,7 +19,7 @@ def adopt(stack, *resources):
 
 def drifted(stack, *resources):
     guards = stack.runtime.store.guards(resources).values()
-    return [item.ref for found in assess(stack.runtime.aws, guards) for item in found.drift]
+    return [item.ref for found in compare(stack.runtime.aws, guards) for item in found.drift]
 
 
 def posted(stack, *words):

@@ -1,62 +1,117 @@
-"""The one executor: sends a plan's steps, and says how each chain ended."""
+"""The one executor: plans edits, sends the steps, follows updates, and notes how each item fared."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 from botocore.exceptions import BotoCoreError, ClientError
+from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, error_code, is_transient
-from undrift.kinds.base import Failure, Kind
-from undrift.model.plan import Step
+from undrift.kinds.base import Kind
+from undrift.kinds.registry import kind_of
+from undrift.log import log
+from undrift.model.event import Effect
+from undrift.model.plan import Failure, Plan, Step
+from undrift.model.resource import Baseline, Edits, Live, edited
+from undrift.model.status import Guard
+from undrift.policy import incidents, transitions
 
 
-class Result(NamedTuple):
-    """How one chain went. Its other items were not reached."""
+def plan_edits(aws: Aws, baseline: Baseline, live: Live, edits: Edits) -> tuple[Live, Plan]:
+    """The read as completed for the plan, and the plan."""
+    kind, target = kind_of(live.resource), edited(live.items, edits)
+    live = kind.prepare(aws, replace(live, notes=baseline.notes | live.notes, baseline=baseline.items), target)
+    return live, kind.plan(live, target)
 
-    done: list[str]
-    left: list[str]
-    update: str = ""  # The update that is now writing `running`.
-    running: tuple[str, ...] = ()
-    trouble: Failure | None = None
-    error: str = ""
+
+def apply(aws: Aws, guard: Guard, plan: Plan, deadline: float) -> None:
+    for chain in plan.chains:
+        _run(aws, guard, chain, deadline)
+
+
+def _run(aws: Aws, guard: Guard, chain: list[Step], deadline: float) -> None:
+    """Stops at the first failure, and after a step that starts an update. A later pass plans the rest again."""
+    kind, status = kind_of(guard.resource), guard.status
+    for n, step in enumerate(chain):
+        if aws.clock.now() >= deadline:
+            return _fail(guard, _stop(aws, guard, chain, n), Failure.RETRYABLE, "time ran out", aws.clock.now())
+        # A fight keeps one incident, so its count of repairs tells one attempt from the next.
+        attempt = " ".join(
+            f"{i.id} {i.repairs} {status.failed_updates}" for i in incidents.of_items(status, step.refs[:1])
+        )
+        try:
+            update = kind.send(aws, step, attempt)
+        except (ClientError, BotoCoreError) as error:
+            if step.restore:
+                with suppress(ClientError, BotoCoreError):
+                    kind.send(aws, step.restore, attempt)
+            said = error.response.get("Error", {}).get("Message") if isinstance(error, ClientError) else error
+            why = f"{step.operation} failed: {error_code(error) or type(error).__name__}: {said}"
+            left = _stop(aws, guard, chain, n, step.restore.refs if step.restore else ())
+            return _fail(guard, left, classify(kind, error), why[:600], aws.clock.now())
+        if update:
+            _stop(aws, guard, chain, n)
+            status.updates[update] = list(step.refs)
+            return None
+    _stop(aws, guard, chain, len(chain))
+    return None
+
+
+def _stop(aws: Aws, guard: Guard, chain: list[Step], n: int, put_back: tuple[str, ...] = ()) -> list[str]:
+    """The steps before the nth have succeeded. Returns the items that it or a later one still names."""
+    status, now = guard.status, aws.clock.now()
+    left = dict.fromkeys([*(ref for later in chain[n:] for ref in later.refs), *put_back])
+    done = {ref for earlier in chain[:n] for ref in earlier.refs} - left.keys()
+    for ref in done:
+        transitions.written(status, ref, guard.baseline, now)
+    for ref in left:
+        if (item := status.items[ref]).copy and not item.write:
+            transitions.copied(status, ref, item.copy, now)
+    if done:
+        transitions.room_made(status)
+    return list(left)
 
 
 def classify(kind: Kind, error: Exception) -> Failure:
     code = error_code(error)
-    for pattern, trouble in kind.errors.items():
+    for pattern, failure in kind.errors.items():
         name, _, phrase = pattern.partition(":")
         if name == code and phrase.lower() in str(error).lower():
-            return trouble
+            return failure
     if is_transient(error):
         return Failure.RETRYABLE
     return Failure.QUOTA if code.endswith(("LimitExceeded", "TooManyTags")) else Failure.TERMINAL
 
 
-def _stopped_at(chain: list[Step], n: int) -> tuple[list[str], list[str]]:
-    """The items that are done, and those that this step or a later one still names."""
-    left = list(dict.fromkeys(ref for later in chain[n:] for ref in later.refs))
-    return list({ref for earlier in chain[:n] for ref in earlier.refs} - set(left)), left
+def _fail(guard: Guard, refs: list[str], failure: Failure, error: str, now: float) -> None:
+    """The items after a failed step share its fate: if an add fails, the removals do not run."""
+    for incident in incidents.of_items(guard.status, refs):
+        incident.failures, incident.detail, incident.filed = incident.failures + 1, error, False
+        log.warning("Repair failed", extra={"incident": incident.id, "resource": guard.resource, "error": error})
+    for ref in refs:
+        transitions.failed(guard.status, ref, failure, error, now)
 
 
-def run_chain(aws: Aws, kind: Kind, chain: list[Step], attempt: Callable[[Step], str], deadline: float) -> Result:
-    """Stops at the first failure, and after a step that starts an update. `attempt` names this try at a step."""
-    for n, step in enumerate(chain):
-        if aws.clock.now() >= deadline:
-            return Result(*_stopped_at(chain, n), trouble=Failure.RETRYABLE, error="time ran out")
-        try:
-            update = kind.send(aws, step, attempt(step))
-        except (ClientError, BotoCoreError) as error:
-            done, left = _stopped_at(chain, n)
-            if step.restore:
-                with suppress(ClientError, BotoCoreError):
-                    kind.send(aws, step.restore, attempt(step))
-                done = [ref for ref in done if ref not in step.restore.refs]
-                left += step.restore.refs
-            said = error.response.get("Error", {}).get("Message") if isinstance(error, ClientError) else error
-            why = f"{step.operation} failed: {error_code(error) or type(error).__name__}: {said}"
-            return Result(done, left, trouble=classify(kind, error), error=why[:600])
-        if update:
-            done, left = _stopped_at(chain, n)
-            return Result(done, [ref for ref in left if ref not in step.refs], update, step.refs)
-    return Result(*_stopped_at(chain, len(chain)))
+def follow_updates(aws: Aws, guard: Guard, now: float) -> bool:
+    """Looks at the updates that undrift or an event has named. True while one is still running.
+
+    The event of an update comes before its drift, so the call counts from the update's end.
+    """
+    status, kind = guard.status, kind_of(guard.resource)
+    waiting = {event.effect.update for event in status.events if not event.done_at} | status.updates.keys()
+    updates = {update: kind.progress(aws, guard.resource, update) for update in sorted(waiting)}
+    for name, update in updates.items():
+        if update.running:
+            continue
+        for event in status.events:
+            if event.effect.update == name and not event.done_at:
+                event.done_at = now
+                if update.error:  # A failed call is the cause of nothing.
+                    event.effect = Effect(event.effect.target)
+        refs = [ref for ref in status.updates.pop(name, ()) if status.item(ref).write]
+        if update.error:
+            status.failed_updates += 1
+            _fail(guard, refs, Failure.TERMINAL, update.error, now)
+        else:
+            for ref in refs:
+                transitions.written(status, ref, guard.baseline, now, slow=True)
+    return any(update.running for update in updates.values())

@@ -13,8 +13,8 @@ from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.incident import Caller
 from undrift.model.resource import Baseline, Drift, Live
 from undrift.model.status import Guard
+from undrift.policy.detect import without_controllers
 from undrift.policy.diff import diff
-from undrift.policy.transitions import unexplained_by_controllers
 
 Progress = Callable[[int], None]  # Told how many more resources are done.
 
@@ -23,7 +23,7 @@ def no_progress(count: int) -> None:
     pass
 
 
-class Assessment(NamedTuple):
+class Comparison(NamedTuple):
     guard: Guard
     live: Live | None  # None if the resource is gone.
     drift: list[Drift]
@@ -36,7 +36,18 @@ def differences(baseline: Baseline, live: Live, sections: Collection[str]) -> li
     kind = kind_of(baseline.resource)
     inactive = kind.inactive(baseline.items, live.items)
     found = diff(baseline, live.items, sections, [section.name for section in kind.sections if section.listed_only])
-    return [replace(d, obstacle=kind.obstacle(d.ref, d.found, d.want)) for d in found if d.ref not in inactive]
+    return [_described(kind, drift) for drift in found if drift.ref not in inactive]
+
+
+def _described(kind: Kind, drift: Drift) -> Drift:
+    section, obstacle = kind.section(drift.ref), kind.obstacle(drift.ref, drift.found, drift.want)
+    return replace(
+        drift,
+        obstacle=obstacle,
+        metadata=section.metadata,
+        exclusive=section.exclusive,
+        trusts_anyone=bool(section.trust),
+    )
 
 
 def trusts(baseline: Baseline, caller: Caller, ref: str = "") -> bool:
@@ -51,7 +62,7 @@ def _is(arn: str, pattern: str) -> bool:
     return any(fnmatchcase(name, pattern.lower()) for name in (arn.lower(), f"{head}/{path.rpartition('/')[2]}"))
 
 
-def assess(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress) -> Iterator[Assessment]:
+def compare(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress) -> Iterator[Comparison]:
     by_id = {guard.resource: guard for guard in guards}
 
     def guarded_sections(kind: Kind, batch: list[str]) -> set[str]:
@@ -61,7 +72,7 @@ def assess(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress) 
         for guard in map(by_id.__getitem__, batch):
             live = lives.get(guard.resource)
             found = differences(guard.baseline, live, guard.baseline.sections) if live else []
-            yield Assessment(guard, live, unexplained_by_controllers(found, live, guard.memory) if live else [])
+            yield Comparison(guard, live, without_controllers(found, live, guard.status) if live else [])
         progress(len(batch))
 
 

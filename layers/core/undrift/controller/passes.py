@@ -1,220 +1,187 @@
-"""One pass over a leased resource: read, diff, decide, plan, journal, apply, announce."""
+"""One pass over a leased resource: read, detect, decide, plan, journal, apply, announce."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
-from undrift.controller import repair
-from undrift.controller.announce import announce_brake, settle_accounts
+from undrift.controller.announce import announce_brake, announce_news
+from undrift.controller.apply import apply, follow_updates, plan_edits
 from undrift.controller.compare import differences, trusts
-from undrift.controller.lookups import ask_history, vet
+from undrift.controller.lookups import ask_history
+from undrift.controller.review import review
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.log import log
-from undrift.model import timers
-from undrift.model.incident import Incident, Reason, State
+from undrift.model.decision import Decision, Follow, Question, Report, Request, Revert, Wait
+from undrift.model.incident import Incident, Reason
 from undrift.model.plan import Plan
 from undrift.model.resource import Drift, Edits, Live, edited, section_of
 from undrift.model.status import Guard
-from undrift.policy import incidents
-from undrift.policy.decide import Alert, Follow, Question, Revert, Situation, Verdict, Wait, decide
-from undrift.policy.requests import Order
-from undrift.policy.transitions import Observation, hear, settle
+from undrift.policy import events, incidents, requests, transitions
+from undrift.policy.attribution import attribute
+from undrift.policy.decide import Situation, decide
+from undrift.policy.detect import detect
+from undrift.policy.due import next_due
 from undrift.storage.queue import MAX_DELAY, Recheck
 
 WRITE_MARGIN = 5  # No write starts this close to the deadline.
+ANSWERS = {Question.HISTORY: ask_history, Question.REVIEW: review}
 
 
 class Pass:
-    def __init__(self, runtime: Runtime, guard: Guard, deadline: float, order: Order | None, whole: bool) -> None:
-        self.runtime, self.guard, self.deadline, self.order = runtime, guard, deadline, order
-        self.kind, self.memory, self.now = kind_of(guard.resource), guard.memory, runtime.clock.now()
+    def __init__(self, runtime: Runtime, guard: Guard, deadline: float, request: Request | None, whole: bool) -> None:
+        self.runtime, self.guard, self.deadline = runtime, guard, deadline
+        self.kind, self.status, self.now = kind_of(guard.resource), guard.status, runtime.clock.now()
         self.sections = self._sections(whole)
-        self.verdicts: dict[str, Verdict] = {}
+        self.situation = Situation(request=request)
+        self.reverts: dict[str, Revert] = {}
         self.brake: Incident | None = None
-        self.admitted = order is not None or runtime.settings.read_only  # Neither counts towards the brake.
         self.asked: set[Question] = set()
-        self.busy = self.revised = False
+        self.counted = self.revised = False
         self.repairs = self.failures = 0
 
     def _sections(self, whole: bool) -> set[str]:
         """An event needs only the sections that it names, and those with something going on."""
         guarded = set(self.guard.baseline.sections)
-        if whole or self.memory.missing_since or self.memory.revision != self.guard.baseline.revision:
+        if whole or self.status.missing_since or self.status.revision != self.guard.baseline.revision:
             return guarded
-        recent = (c for c in self.memory.causes if not c.done_at or self.now < c.settles_at)
-        named = {section for cause in (*self.guard.inbox, *recent) for section in cause.sections}
-        return guarded & (named | {section_of(ref) for ref in self.memory.tracks})
+        recent = (event for event in self.status.events if not event.done_at or self.now < event.settles_at)
+        named = {section for event in (*self.guard.inbox, *recent) for section in event.sections}
+        return guarded & (named | {section_of(ref) for ref in self.status.items})
 
     def run(self) -> bool:
         """True if another pass should follow at once."""
-        runtime, guard = self.runtime, self.guard
-        hear(self.memory, guard.inbox, self.now)
-        self.busy = repair.follow_updates(runtime.aws, guard, self.now)
+        runtime, guard, status = self.runtime, self.guard, self.status
+        events.hear(status, guard.inbox, self.now)
+        guard.inbox = []
+        updating = follow_updates(runtime.aws, guard, self.now)
         live = self.kind.read(runtime.aws, [guard.resource], self.sections, ids=True).get(guard.resource)
         plan = Plan()
         if live is None:
             incidents.note_missing(guard, self.now)
         else:
-            self.busy |= live.busy or live.deleting
+            self._learn(busy=updating or live.busy or live.deleting, deleting=live.deleting)
             plan = self._choose(live)
-        incidents.close(guard, self.now)
+        incidents.close(status, self.now)
+        status.revision, status.passed_at = guard.baseline.revision, self.now
 
         # An incident is stored before it is announced, so that a crash repeats it under the same id.
-        if plan.chains or self.revised or any(not incident.filed for incident in self.memory.incidents.values()):
+        if plan.chains or self.revised or any(not incident.filed for incident in status.incidents.values()):
             runtime.store.save(guard, revised=self.revised)
         if plan.chains:
             self._apply(plan)
-        return self._wake(announced=self._announce())
+        self._announce()
+        return self._wake()
+
+    def _learn(self, **facts: object) -> None:
+        self.situation = replace(self.situation, **facts)
 
     def _choose(self, live: Live) -> Plan:
-        """Decides on every drifted item, and notes the outcome in the memory. Returns what to write."""
-        guard = self.guard
-        seen = Observation(self.memory, guard.baseline, live, self.sections, partial(trusts, guard.baseline), self.now)
-        drift = seen.take(differences(guard.baseline, live, self.sections))
-        if self.order:
-            drift = self.order.take(guard, live, drift, self.now)
-            live = replace(live, notes=live.notes | self.order.notes)
+        """Decides on every drifted item, and notes the outcome in the status. Returns what to write."""
+        guard, trusted = self.guard, partial(trusts, self.guard.baseline)
+        drifts = detect(guard, live, self.sections, differences(guard.baseline, live, self.sections), trusted, self.now)
+        if request := self.situation.request:
+            request, drifts = requests.take(request, guard, live, drifts, self.now)
+            live = replace(live, notes=live.notes | {ref: c.note for ref, c in request.changes.items() if c.note})
+        self._learn(request=request, cuts=partial(self._cuts, live))
         while True:  # Whatever is learnt on the way calls for deciding again.
-            self.verdicts = self._decide(drift, live)
-            if edits := self._edits():
-                full = any(self.memory.tracks[ref].full for ref in edits)
-                prepared, plan = repair.plan_edits(self.runtime.aws, guard.baseline, replace(live, full=full), edits)
-                if not self._set_aside(plan, edits) and not self._meets_brake(edits):
-                    return self._record(drift, prepared, plan, edits)
-            elif self._inquire(drift):
-                seen.blame(drift)
+            decisions = decide(guard, drifts, self.situation, self.now)
+            self.reverts = {ref: decision for ref, decision in decisions.items() if isinstance(decision, Revert)}
+            if edits := {ref: revert.to for ref, revert in self.reverts.items()}:
+                full = any(self.status.items[ref].retry.full for ref in edits)
+                prepared, plan = plan_edits(self.runtime.aws, guard.baseline, replace(live, full=full), edits)
+                if not self._set_aside(plan) and not self._meets_brake():
+                    return self._record(drifts, decisions, prepared, plan)
+            elif self._inquire(drifts, decisions):
+                events.resolve_ids(guard, live, self.sections, self.now)
+                attribute(guard, drifts, trusted, self.now)
             else:
-                return self._record(drift, live, Plan(), {})
+                return self._record(drifts, decisions, live, Plan())
 
-    def _edits(self) -> Edits:
-        return {ref: verdict.to for ref, verdict in self.verdicts.items() if isinstance(verdict, Revert)}
+    def _cuts(self, live: Live, edits: Edits) -> bool:
+        coming = {ref: item.trusted.value for ref, item in self.status.items.items() if item.trusted and item.review.at}
+        return self.kind.cuts(live.items, edited(live.items, edits), edited(self.guard.baseline.items, coming))
 
-    def _meets_brake(self, edits: Edits) -> bool:
-        """The brake is asked once a pass, and never for pinned items."""
-        if self.admitted or edits.keys() <= set(self.guard.baseline.pins):
+    @property
+    def _automatic(self) -> bool:
+        return not any(revert.operator for revert in self.reverts.values())
+
+    def _set_aside(self, plan: Plan) -> bool:
+        """Marks the items that the plan cannot write. Without them, the others must be decided again."""
+        left_out = self.reverts.keys() - {ref for step in plan.steps for ref in step.refs}
+        for ref in left_out:
+            transitions.unplannable(self.status, ref, plan.unfixable.get(ref, "no write can change it"))
+        return bool(left_out)
+
+    def _meets_brake(self) -> bool:
+        """The brake counts each pass that really writes of its own accord once, and never pinned items."""
+        counts = self._automatic and not self.runtime.settings.read_only
+        if self.counted or not counts or self.reverts.keys() <= set(self.guard.baseline.pins):
             return False
-        self.admitted, self.brake = True, self.runtime.brake.admit(self.guard.resource, self.now)
+        self.counted, self.brake = True, self.runtime.brake.admit(self.guard.resource, self.now)
+        self._learn(braked=self.brake is not None)
         return self.brake is not None
 
-    def _decide(self, drift: list[Drift], live: Live) -> dict[str, Verdict]:
-        if self.order:
-            return self.order.verdicts(drift, self.memory, self.busy, self.now)
-        baseline, refs = self.guard.baseline, [item.ref for item in drift]
-        vetted = (ref for ref in refs if self.memory.tracks[ref].vetted_at)
-        vouched = {ref: blame.value for ref in vetted if (blame := self.memory.tracks[ref].vouched)}
-
-        def cuts(edits: Edits) -> bool:
-            return self.kind.cuts(live.items, edited(live.items, edits), edited(baseline.items, vouched))
-
-        situation = Situation(
-            baseline.policy,
-            self.guard.pause,
-            busy=self.busy,
-            deleting=live.deleting,
-            braked=self.brake is not None,
-            trusted_for=frozenset(ref for ref in refs if self.kind.section(ref).trust),
-            exclusive=frozenset(ref for ref in refs if self.kind.section(ref).exclusive),
-            cuts=cuts,
-        )
-        return decide(drift, situation, self.memory, self.now)
-
-    def _inquire(self, drift: list[Drift]) -> bool:
+    def _inquire(self, drifts: list[Drift], decisions: dict[str, Decision]) -> bool:
         """Answers one kind of question that has not been put in this pass. False if there is none."""
-        for question, answer in ((Question.HISTORY, ask_history), (Question.REVIEW, vet)):
-            asking = [d for d in drift if getattr(self.verdicts[d.ref], "ask", None) is question]
+        questions = {ref: decision.ask for ref, decision in decisions.items() if isinstance(decision, Report | Wait)}
+        for question, answer in ANSWERS.items():
+            asking = [drift for drift in drifts if questions.get(drift.ref) is question]
             if asking and question not in self.asked:
                 self.asked.add(question)
                 answer(self.runtime, self.guard, asking, self.now)
-                self.busy |= repair.follow_updates(self.runtime.aws, self.guard, self.now)
+                self._learn(busy=follow_updates(self.runtime.aws, self.guard, self.now) or self.situation.busy)
                 return True
         return False
 
-    def _set_aside(self, plan: Plan, edits: Edits) -> bool:
-        """Marks the items that the plan cannot write. Without them, the others must be decided again."""
-        planned = {ref for step in plan.steps for ref in step.refs}
-        left_out = {ref: plan.unfixable.get(ref, "no write can change it") for ref in edits if ref not in planned}
-        for ref, why in left_out.items():
-            self.memory.tracks[ref].stuck = why
-        return bool(left_out)
-
-    def _record(self, drift: list[Drift], live: Live, plan: Plan, edits: Edits) -> Plan:
-        guard = self.guard
-        rehearsal = self.runtime.settings.read_only and not self.order
+    def _record(self, drifts: list[Drift], decisions: dict[str, Decision], live: Live, plan: Plan) -> Plan:
+        guard, status = self.guard, self.status
+        rehearsal = self.runtime.settings.read_only and self._automatic
         if rehearsal:
-            self.verdicts |= dict.fromkeys(edits, Alert(Reason.READ_ONLY))
-        incidents.record(guard, drift, self.verdicts, self.now)
-        if self.order:
-            self.order.sign(self.memory, edits)
-        repair.describe(guard, live, plan, edits)
-        if follows := {item.ref: item.found for item in drift if isinstance(self.verdicts[item.ref], Follow)}:
-            self._follow(follows, live)
+            decisions |= dict.fromkeys(self.reverts, Report(Reason.READ_ONLY))
+        incidents.record(guard, drifts, decisions, self.now)
+        incidents.describe(status, self.reverts, plan, live.notes)
+        if follows := {drift.ref: drift.found for drift in drifts if isinstance(decisions[drift.ref], Follow)}:
+            guard.baseline, self.revised = guard.baseline.taking(follows, live.notes), True
+            for ref in follows:
+                transitions.settled(status, ref)
         if rehearsal:
             return Plan()
-        repair.journal(guard, plan, edits, self.runtime.clock.now())
+        now = self.runtime.clock.now()
+        for ref, revert in self.reverts.items():
+            transitions.journalled(status, ref, revert, now)
+        for ref, value in plan.copies.items():
+            transitions.copied(status, ref, value, now)
         return plan
 
-    def _follow(self, follows: Edits, live: Live) -> None:
-        self.guard.baseline = self.guard.baseline.taking(follows, live.notes)
-        self.memory.revision, self.revised = self.guard.baseline.revision, True
-        for ref in follows:
-            settle(self.memory.tracks[ref])
-
     def _apply(self, plan: Plan) -> None:
-        ours = self.memory.incidents.values()
+        ours = self.status.incidents.values()
         repairs, failures = sum(i.repairs for i in ours), sum(i.failures for i in ours)
-        repair.apply(self.runtime.aws, self.guard, plan, self.deadline - WRITE_MARGIN)
-        if self.order:
-            self.order.note_sent(self._edits(), self.memory, self.now, self.runtime.clock.now())
+        apply(self.runtime.aws, self.guard, plan, self.deadline - WRITE_MARGIN)
         self.repairs = sum(i.repairs for i in ours) - repairs
         self.failures = sum(i.failures for i in ours) - failures
-        incidents.close(self.guard, self.runtime.clock.now())
+        incidents.close(self.status, self.runtime.clock.now())
 
-    def _announce(self) -> bool:
-        """A failure here must not lose the record of what was just written."""
+    def _announce(self) -> None:
+        """A failure here must not lose the record of what was just written. `next_due` has it tried again."""
         try:
             if self.brake:
                 announce_brake(self.runtime, self.brake)
-            settle_accounts(self.runtime, self.memory, self.runtime.clock.now())
+            announce_news(self.runtime, self.status, self.runtime.clock.now())
         except Exception:
             log.exception("Could not announce", extra={"resource": self.guard.resource})
             self.failures += 1
-            return False
-        return True
 
-    def _wake(self, announced: bool) -> bool:
+    def _wake(self) -> bool:
         """Queues one recheck, for the earliest timer, unless one is queued for before then."""
-        memory, now = self.memory, self.runtime.clock.now()
-        due = [*self._timers(), *([] if announced else [now + timers.SETTLE])]
+        status, now = self.status, self.runtime.clock.now()
         # A write that failed for good is announced by the next pass; one that hit a quota is planned again.
-        failed = (memory.tracks[ref] for ref in self._edits())
-        if any(track.writing and (track.stuck or (track.full and track.retry_at <= now)) for track in failed):
-            return not memory.updates
-        if not due:
-            memory.wake_at = 0
-        elif not now < memory.wake_at <= min(due):
-            memory.wake_at = min(max(min(due), now + 1), now + MAX_DELAY)
-            self.runtime.queue.send([Recheck(self.guard.resource)], memory.wake_at - now)
+        failed = (item.retry for item in map(status.item, self.reverts) if item.write)
+        if not status.updates and any(retry.error or (retry.full and retry.at <= now) for retry in failed):
+            return True
+        if (due := next_due(self.guard)) is None:
+            status.wake_at = 0
+        elif not now < status.wake_at <= due:
+            status.wake_at = min(max(due, now + 1), now + MAX_DELAY)
+            self.runtime.queue.send([Recheck(self.guard.resource)], status.wake_at - now)
         return False
-
-    def _timers(self) -> Iterator[float]:
-        memory, now = self.memory, self.now
-        yield from (v.until for v in self.verdicts.values() if isinstance(v, Alert | Wait) and v.until)
-        if memory.updates or (self.busy and any(not cause.done_at for cause in memory.causes)):
-            started = min((c.heard_at for c in memory.causes if not c.done_at), default=now)
-            yield now + min(timers.POLL, timers.backoff((now - started) / 2))
-        later = [memory.missing_since + timers.CONFIRM]
-        for track in memory.tracks.values():
-            later += [track.repaired_at + timers.SETTLE, track.gone_at + timers.SETTLE, track.retry_at]
-            later += [track.since + timers.SETTLE] if track.copy else []
-            later += [track.forget_at] if track.incident and not track.drifting else []
-        # A read straight after an event may not show what the call did.
-        for cause in memory.causes:
-            if cause.done_at and not cause.own and not cause.seen:
-                later += [max(cause.heard_at, cause.done_at) + timers.SOON, cause.settles_at]
-        if self.guard.pause and self.guard.pause.until < now + MAX_DELAY:
-            later.append(self.guard.pause.until + timers.SETTLE)
-        yield from (at for at in later if at > now)
-        if any(i.state is State.REPAIRING and not i.announced for i in memory.incidents.values()):
-            yield now + timers.DELIVERY

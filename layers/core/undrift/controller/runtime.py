@@ -1,11 +1,13 @@
-"""One deployment's adapters, for the use cases to share."""
+"""One deployment's clients and storage."""
 
 from undrift.aws.clients import Aws
 from undrift.settings import Settings
 from undrift.storage.brake import Brake
 from undrift.storage.incidents import History
+from undrift.storage.outbox import Outbox
 from undrift.storage.queue import Queue
 from undrift.storage.resources import Store
+from undrift.storage.scopes import Scopes
 from undrift.storage.table import Table
 
 
@@ -15,5 +17,7 @@ class Runtime:
         self.table = Table(aws, settings.table_name)
         self.store = Store(self.table)
         self.history = History(self.table, settings.retention_days)
+        self.outbox = Outbox(self.table)
+        self.scopes = Scopes(self.table)
         self.brake = Brake(self.table)
         self.queue = Queue(aws, settings.queue_url)

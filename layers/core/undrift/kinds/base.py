@@ -10,7 +10,7 @@ from undrift.aws.clients import Aws
 from undrift.aws.fields import Request
 from undrift.model.event import Effect
 from undrift.model.incident import Change
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, section_of
 
 
@@ -56,15 +56,6 @@ class Call(NamedTuple):
     sections: tuple[str, ...]  # Empty for a call that deletes the resource.
     effects: Callable[[Request], Iterable[Effect]]
     indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
-
-
-class Failure(Enum):
-    """What a failed write means."""
-
-    CONFLICT = auto()  # The read was stale, or someone else wrote first: read again.
-    RETRYABLE = auto()
-    QUOTA = auto()  # A quota: plan again with `Live.full`.
-    TERMINAL = auto()
 
 
 class Update(NamedTuple):

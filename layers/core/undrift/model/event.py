@@ -1,4 +1,4 @@
-"""Causes: what a call said about a resource's items. They say who wrote, never what to write."""
+"""Events: what a call said about a resource's items. They say who wrote, never what to write."""
 
 from msgspec import Struct, field
 
@@ -38,10 +38,10 @@ class Event(Struct, omit_defaults=True):
     caller: Caller
     sections: tuple[str, ...]
     effect: Effect = field(name="touch")
-    own: bool = False  # undrift's own call: it ends earlier causes, and is none itself.
+    own: bool = False  # undrift's own call: it supersedes earlier calls, and is never the cause of drift.
     heard_at: float = 0
     done_at: float = 0  # When it took effect: `at`, or the end of its update. Zero until then.
-    resolved: dict[str, str | None] = {}  # `touch.by_id`, as far as those ids are known.
+    resolved: dict[str, str | None] = {}  # `effect.by_id`, as far as those ids are known.
     known_ids: set[str] = set()
     seen: bool = False  # Whether the latest read showed everything that it wrote, or was too late to miss it.
     spent: set[str] = set()  # Items that have been repaired or followed since.

@@ -1,9 +1,9 @@
 """The incident: the one record of a drift, or of a change to a baseline. Stored; see docs/architecture.md."""
 
-import os
-import time
+from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import count
+from secrets import token_hex
 
 from msgspec import Struct
 
@@ -155,9 +155,9 @@ class Incident(Struct, omit_defaults=True):
 
 def id_floor(at: float) -> str:
     """Ids sort by time: every incident since `at` has an id above this."""
-    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(at))
+    return datetime.fromtimestamp(int(at), UTC).strftime("%Y%m%d-%H%M%S")
 
 
 def new_id(now: float) -> str:
     """The time, a serial number that orders one process's ids within a millisecond, and a random part."""
-    return f"{id_floor(now)}-{int(now % 1 * 1000):03}{next(_SERIAL) % 0x10000:04x}{os.urandom(3).hex()}"
+    return f"{id_floor(now)}-{int(now % 1 * 1000):03}{next(_SERIAL) % 0x10000:04x}{token_hex(3)}"

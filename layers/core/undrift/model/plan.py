@@ -1,10 +1,20 @@
 """Writes, as data."""
 
+from enum import Enum, auto
 from typing import Any
 
 from msgspec import Struct
 
 from undrift.model.resource import Items
+
+
+class Failure(Enum):
+    """What a failed write means."""
+
+    CONFLICT = auto()  # The read was stale, or someone else wrote first: read again.
+    RETRYABLE = auto()
+    QUOTA = auto()  # Plan again with `Live.full`.
+    TERMINAL = auto()
 
 
 class Step(Struct, frozen=True):

@@ -120,3 +120,7 @@ class Drift(Struct, frozen=True):
     pinned: bool = False
     obstacle: str = ""  # Why no write can repair it.
     imported_at: float = 0  # If it has the value that an import at that time asked to change.
+    # What its section declares.
+    metadata: bool = False
+    exclusive: bool = False
+    trusts_anyone: bool = False

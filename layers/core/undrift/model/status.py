@@ -1,4 +1,6 @@
-"""What is remembered about a guarded resource between passes. Stored; see docs/architecture.md."""
+"""What is remembered about a guarded resource between passes. Stored; docs/architecture.md draws the phases."""
+
+from enum import StrEnum
 
 from msgspec import Struct, field
 
@@ -8,8 +10,17 @@ from undrift.model.incident import Caller, Incident, Reason
 from undrift.model.resource import Baseline, Items
 
 
+class Phase(StrEnum):
+    IN_SYNC = "in-sync"  # Remembered for a while after drift, so that a fight or a stale read is recognised.
+    DRIFTED = "drifted"  # Undecided: it waits for its event, an update, a pause to end or its turn to be followed.
+    REPORTED = "reported"  # Left in place and announced. Each pass decides on it again.
+    HELD = "held"  # Left in place until someone runs `fix` or `accept`.
+    WRITING = "writing"  # A write is journalled, and has not been seen to take effect.
+    STUCK = "stuck"  # No write can be planned, or one has failed for good.
+
+
 class Attribution(Struct, frozen=True, omit_defaults=True):
-    """The cause of one item's drift."""
+    """The call behind one item's drift."""
 
     caller: Caller
     call: str
@@ -22,58 +33,107 @@ class Attribution(Struct, frozen=True, omit_defaults=True):
     replaces: bool = False  # The same call displaced something that the baseline does not have.
 
 
-class Write(Struct, frozen=True):
-    """A journalled write that has not been seen to finish."""
+class Write(Struct, frozen=True, omit_defaults=True):
+    """An entry in the journal."""
 
     value: str | None
     at: float
-    after: list[str] = []  # The events that it answers. They explain nothing once it is done.
+    after: tuple[str, ...] = ()  # The events that it answers. They explain nothing once it is done.
+    requested: bool = False  # An operator makes it, with their own credentials.
 
 
-class ItemStatus(Struct, omit_defaults=True):
-    """One item that drifts, or did so lately."""
+class Retry(Struct, frozen=True, omit_defaults=True):
+    """How writing the present value has fared."""
 
+    attempts: int = 0
+    since: float = 0
+    at: float = 0
+    full: bool = False  # An add has hit a quota.
+    error: str = ""  # Why no further attempt is made.
+
+
+class Repairs(Struct, frozen=True, omit_defaults=True):
+    """The writes that have taken effect."""
+
+    journalled_at: float = 0  # Of the last one. It overwrote every earlier call, so those explain nothing.
+    finished_at: float = 0
+    recent: tuple[float, ...] = ()  # Automatic ones, within the window of a fight.
+    fighting: bool = False
+
+
+class Lookup(Struct, frozen=True, omit_defaults=True):
+    """When CloudTrail's history was last asked who wrote the present value, and when it last answered."""
+
+    asked_at: float = 0
+    answered_at: float = 0
+
+
+class Review(Struct, frozen=True, omit_defaults=True):
+    """When a trusted change was last checked, and any reason not to follow it."""
+
+    at: float = 0
+    objection: str = ""
+
+
+class Hold(Struct, frozen=True, omit_defaults=True):
+    reason: Reason
+    by: str = ""  # The operator who ran `undo`.
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """How far the latest `fix` or `undo` has got with the item."""
+
+    request: str
+    value: str | None
+    ended: bool = False
+    error: str = ""  # Why it ended without that value in place.
+
+
+class ItemStatus(Struct, frozen=True, omit_defaults=True):
+    """One item that drifts, or did so lately. Only `policy.transitions` makes or replaces one."""
+
+    phase: Phase = Phase.IN_SYNC
     found: str | None = None
-    drifting: bool = False
     since: float = 0  # When a read first showed this value.
     clean_at: float = 0  # When one last showed no drift.
-    gone_at: float = 0  # When one stopped showing it. That may have been a stale read.
-    blame: Attribution | None = None
-    touched_at: float = 0  # The latest call that named it, by anyone.
-    vouched: Attribution | None = None  # A trusted change that has been read, and is not yet in the baseline.
+    gone_at: float = 0  # When one stopped showing the drift. That may have been a stale read.
+    due_at: float = 0  # When the latest decision is to be made again.
     incident: str = ""
-    reported: Attribution | None = None  # Who an alert has named for it. Its caller is empty if none was known.
-    hold: Reason = Reason.NONE
-    undone_by: str = ""  # The operator, while the hold is `undo`'s.
 
-    writing: Write | None = None
-    overwritten_at: float = 0  # When the last write that finished was journalled. Earlier calls explain nothing.
-    repaired_at: float = 0  # When it was known to have finished.
-    repairs: list[float] = []  # Automatic ones, within the window of a fight.
-    fighting: bool = False
-    attempts: int = 0
-    failing_since: float = 0
-    retry_at: float = 0
-    full: bool = False
-    stuck: str = ""  # Why it cannot be repaired.
+    attribution: Attribution | None = None
+    named_at: float = 0  # When the latest call that named it took effect, whoever made that call.
+    trusted: Attribution | None = None  # A trusted change that has been read, and is not yet in the baseline.
+    reported: Attribution | None = None  # Who an alert has named for it. Its caller is empty if none was known.
+    lookup: Lookup = Lookup()
+    review: Review = Review()
+    hold: Hold | None = None  # It outlasts an operator's write that does not finish.
+
+    write: Write | None = None
+    retry: Retry = Retry()
+    repairs: Repairs = Repairs()
+    progress: Progress | None = None
     copy: str | None = None  # undrift's own temporary item, while it may exist.
 
-    asked_at: float = 0  # When CloudTrail's history was last asked for its cause,
-    answered_at: float = 0  # and when it last answered.
-    vetted_at: float = 0  # When a trusted change was last checked for objections.
-    objection: str = ""
+    @property
+    def drifting(self) -> bool:
+        return self.phase is not Phase.IN_SYNC
 
     @property
     def forget_at(self) -> float:
-        """Unless it drifts again."""
-        return max(self.repaired_at, self.since) + timers.FIGHT_WINDOW
+        """An item that is in sync is remembered for as long as its last repair can count towards a fight."""
+        return max(self.repairs.finished_at, self.since) + timers.FIGHT_WINDOW
+
+
+NEVER_DRIFTED = ItemStatus()
 
 
 class ResourceStatus(Struct, omit_defaults=True):
     revision: int = 0  # Of the baseline that the last pass compared with.
+    passed_at: float = 0  # When that pass began.
+    wake_at: float = 0  # When the recheck that it queued arrives.
     read_at: dict[str, float] = {}  # By section.
-    causes: list[Event] = []
-    tracks: dict[str, ItemStatus] = {}
+    events: list[Event] = []
+    items: dict[str, ItemStatus] = {}
     incidents: dict[str, Incident] = {}  # Those that are open, or not yet announced.
     ids: Items = {}  # AWS's ids for items, from earlier reads.
     rekeyed_at: dict[str, float] = {}  # For those of them whose id a read has since shown on another item.
@@ -81,7 +141,9 @@ class ResourceStatus(Struct, omit_defaults=True):
     updates: dict[str, list[str]] = {}  # undrift's own running updates, with their items.
     failed_updates: int = 0  # Part of the request token: the same one would return the failed update again.
     missing_since: float = 0
-    wake_at: float = 0  # When the next pass is due. A recheck is queued for then.
+
+    def item(self, ref: str) -> ItemStatus:
+        return self.items.get(ref, NEVER_DRIFTED)
 
 
 class Pause(Struct, frozen=True):
@@ -95,10 +157,10 @@ class Guard(Struct):
     """A resource's record in the table."""
 
     baseline: Baseline
-    memory: ResourceStatus = field(default_factory=ResourceStatus)
+    status: ResourceStatus = field(default_factory=ResourceStatus)
     pause: Pause | None = None
-    inbox: list[Event] = []  # Causes that no pass has taken into the memory yet.
-    sequence: int = 0  # Raised by every cause, pause and revision.
+    inbox: list[Event] = []  # Events that no pass has taken into the status yet.
+    sequence: int = 0  # Raised by every event, pause and revision.
     holder: str = ""
     lease_until: float = 0
 

@@ -1,29 +1,23 @@
 """Every change to a baseline but a follow: each is proposed here, and stored by `commit`."""
 
 import re
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from math import ceil
 
 from msgspec.structs import replace
 
-from undrift.controller.announce import announce
-from undrift.controller.compare import Progress, assess, differences, no_progress, read_whole
+from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
-from undrift.model.incident import State, new_id
+from undrift.model.incident import State
 from undrift.model.resource import Baseline, Live, Mode, Policy, Refused, key_of
-from undrift.model.status import Guard, Pause, ResourceStatus
+from undrift.model.status import Guard, ResourceStatus
 from undrift.operations.commit import Revision
-from undrift.storage.queue import Sweep
 from undrift.storage.resources import claims
-from undrift.storage.scopes import last_revisions
 from undrift.storage.table import pack
 
-# With its memory and open incidents, a baseline must fit one 400 KB table item.
+# With its status and open incidents, a baseline must fit one 400 KB table item.
 MAX_ITEMS = 2500
 MAX_PACKED_BYTES = 100_000
-MAX_PAUSE = 7 * 86400
 
 PRINCIPAL = re.compile(r"arn:[a-z*-]+:iam::[0-9*]+:((role|user)/[\w+=,.@/*?-]+|root|\*)", re.ASCII)
 
@@ -65,7 +59,7 @@ def adopt(
 
 
 def adopt_as_read(runtime: Runtime, lives: Iterable[Live], policy: Policy) -> list[Revision]:
-    now, forgotten = runtime.clock.now(), last_revisions(runtime.table)
+    now, forgotten = runtime.clock.now(), runtime.scopes.forgotten()
     revisions = []
     for live in lives:
         baseline = kind_of(live.resource).adopt(live)
@@ -94,7 +88,7 @@ def import_baselines(
         news.append(_canonical(baseline))
 
     lives, revisions = read_existing(runtime, [baseline.resource for baseline in news], progress), []
-    now, forgotten = runtime.clock.now(), last_revisions(runtime.table)
+    now, forgotten = runtime.clock.now(), runtime.scopes.forgotten()
     for baseline in news:
         live, guard = lives[baseline.resource], guards.get(baseline.resource)
         try:
@@ -112,7 +106,7 @@ def import_baselines(
 
 def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress) -> list[Revision]:
     revisions = []
-    for guard, live, drift in assess(runtime.aws, guards, progress):
+    for guard, live, drift in compare(runtime.aws, guards, progress):
         if live and drift:
             baseline = guard.baseline.taking({item.ref: item.found for item in drift}, live.notes)
             revisions.append(Revision(guard, replace(guard, baseline=baseline), State.ACCEPTED))
@@ -121,39 +115,6 @@ def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_pr
 
 def forget(guards: Iterable[Guard]) -> list[Revision]:
     return [Revision(guard, None, State.FORGOTTEN) for guard in guards]
-
-
-def pause(runtime: Runtime, guards: Iterable[Guard], seconds: float, reason: str, operator: str) -> list[Revision]:
-    if not 0 < seconds <= MAX_PAUSE:
-        raise Refused("a pause lasts at most 7 days; for longer, use `undrift adopt --mode alert`")
-    if not 0 < len(reason.strip()) <= 500:
-        raise Refused("a pause needs a reason, of at most 500 characters")
-    now = runtime.clock.now()
-    # Event times are whole seconds, so a pause ends on one.
-    new = Pause(new_id(now), ceil(now + seconds), reason, operator)
-    revisions = []
-    for guard in guards:
-        # Someone else may be relying on a longer one. `resume` ends that.
-        longer = guard.pause if guard.pause and guard.pause.until > new.until else new
-        ends = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(longer.until))
-        revisions.append(Revision(guard, replace(guard, pause=longer), State.PAUSED, f"Until {ends}: {reason}"))
-    return revisions
-
-
-def resume(runtime: Runtime, guards: Iterable[Guard]) -> list[Revision]:
-    """The pause's end is set when the revisions are committed."""
-    return [Revision(guard, guard, State.RESUMED) for guard in guards if guard.paused(runtime.clock.now())]
-
-
-def release_brake(runtime: Runtime, operator: str) -> None:
-    """What the brake held back is repaired from the next sweep on, and counts towards the brake again."""
-    if notice := runtime.brake.notice():
-        notice.move(State.RESOLVED, runtime.clock.now(), detail="The brake was released.")
-        notice.operator = operator
-        runtime.history.file(notice)
-        runtime.brake.release()
-        announce(runtime, notice)
-        runtime.queue.send([Sweep()])
 
 
 def read_existing(runtime: Runtime, resources: Collection[str], progress: Progress = no_progress) -> Mapping[str, Live]:
@@ -192,10 +153,10 @@ def _first(baseline: Baseline, live: Live, state: State, forgotten: Mapping[str,
     """Revisions go on from where they were when it was forgotten, so that a file exported then is stale."""
     baseline = replace(baseline, revision=forgotten.get(live.resource, 0) + 1, vpc=live.vpc, names=live.names)
     others = set(live.others - baseline.items.keys())
-    memory = ResourceStatus(
+    status = ResourceStatus(
         baseline.revision, read_at=dict.fromkeys(baseline.sections, now), ids=live.ids, others=others
     )
-    return Revision(None, Guard(baseline, memory), state, _policy_text(baseline.policy))
+    return Revision(None, Guard(baseline, status), state, _policy_text(baseline.policy))
 
 
 def _revised(guard: Guard, baseline: Baseline, state: State) -> list[Revision]:
@@ -218,12 +179,12 @@ def _checked(runtime: Runtime, revisions: list[Revision]) -> list[Revision]:
         if len(baseline.items) > MAX_ITEMS or len(pack(baseline)["B"]) > MAX_PACKED_BYTES:
             limit = f"{MAX_ITEMS} items, or {MAX_PACKED_BYTES // 1000} KB compressed"
             raise Refused(f"the baseline of {resource} is above the limit of {limit}", resource)
-    if claimants := {kind_of(resource): resource for resource, baseline in new.items() if claims(baseline)}:
+    if claimants := {kind_of(resource) for resource, baseline in new.items() if claims(baseline)}:
         stored = {
             guard.resource: guard.baseline
-            for claimant in claimants.values()
-            for guard in runtime.store.alike(claimant)
-            if not guard.memory.missing_since
+            for kind in claimants
+            for guard in runtime.store.starting_with(kind.prefix)
+            if not guard.status.missing_since
         }
         owners: dict[tuple[str, str], str] = {}
         for resource, baseline in (stored | new).items():

@@ -2,26 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct, json
+from msgspec import Struct
 from msgspec.structs import replace
 
-from undrift.aws.clients import Json
-from undrift.controller.announce import announce, flush_soon, outbox_row
+from undrift.controller.announce import announce, flush_soon
 from undrift.controller.compare import Progress, no_progress
 from undrift.controller.runtime import Runtime
 from undrift.log import log
 from undrift.model.incident import Caller, Change, Incident, State, new_id
-from undrift.model.resource import Refused, changed
+from undrift.model.resource import changed
 from undrift.model.status import Guard
+from undrift.storage.outbox import outbox_row
 from undrift.storage.queue import Recheck
-from undrift.storage.resources import transition
-from undrift.storage.scopes import FORGOTTEN
-from undrift.storage.table import ConditionFailed, row
+from undrift.storage.revisions import Unit, store_all
 
 MAX_ANNOUNCED_SINGLY = 20
-# A transaction takes 100 actions and 4 MB.
-MAX_ACTIONS = 100
-MAX_BYTES = 3_000_000
 
 
 class Revision(Struct):
@@ -44,43 +39,12 @@ class Revision(Struct):
         return [Change(ref, old.get(ref), new.get(ref)) for ref in changed(old, new)]
 
 
-class _Unit(Struct):
-    """What must be stored together for one resource."""
-
-    revision: Revision | None
-    rows: list[Json]
-
-    @property
-    def actions(self) -> list[Json]:
-        change = [transition(self.revision.old, self.revision.new)] if self.revision else []
-        return change + [{"Put": {"Item": item}} for item in self.rows]
-
-    @property
-    def reversal(self) -> list[Json]:
-        change = [transition(self.revision.new, self.revision.old)] if self.revision else []
-        return change + [{"Delete": {"Key": {"pk": item["pk"], "sk": item["sk"]}}} for item in self.rows]
-
-
 def commit(runtime: Runtime, revisions: Sequence[Revision], operator: str, progress: Progress = no_progress) -> None:
-    """Work that does not fit one transaction takes several. If one fails, those before it are reversed."""
     if not revisions:
         return
     now = runtime.clock.now()
     revisions = [_ending_pause(revision, now) for revision in revisions]
-    stored: list[list[_Unit]] = []
-    try:
-        for units, actions in _transactions(_units(runtime, revisions, operator, now)):
-            runtime.table.transact(actions)
-            stored.append(units)
-            progress(sum(unit.revision is not None for unit in units))
-    except (Exception, KeyboardInterrupt) as error:
-        for units in reversed(stored):
-            runtime.table.transact([action for unit in units for action in unit.reversal])
-        if isinstance(error, ConditionFailed) and error.item:
-            raise Refused(
-                f"{error.item['sk']['S']} was changed by someone else meanwhile; nothing was stored"
-            ) from None
-        raise
+    store_all(runtime.table, _units(runtime, revisions, operator, now), progress)
     if any(revision.state is State.RESUMED for revision in revisions):
         runtime.clock.sleep(max(0, int(now) + 1.001 - runtime.clock.now()))  # So that the next edit falls outside it.
     try:
@@ -96,7 +60,7 @@ def _ending_pause(revision: Revision, now: float) -> Revision:
     return replace(revision, new=replace(revision.old, pause=replace(revision.old.pause, until=int(now) + 1)))
 
 
-def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: float) -> Iterator[_Unit]:
+def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: float) -> Iterator[Unit]:
     def audit(resource: str, state: State, detail: str, changes: list[Change]) -> Incident:
         caller = Caller(operator)
         return Incident(new_id(now), resource, state, now, detail=detail, changes=changes, caller=caller, ended_at=now)
@@ -107,44 +71,27 @@ def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: 
         names = ", ".join(revision.resource for revision in revisions[:5])
         alike = first.detail if all(revision.detail == first.detail for revision in revisions) else ""
         summary = audit("", first.state, f"{len(revisions)} resources: {names} and more. {alike}".strip(), [])
-        yield _Unit(None, [outbox_row(summary, now)])
+        yield Unit([outbox_row(summary, now)])
     for revision in revisions:
         incident = audit(revision.resource, revision.state, revision.detail, revision.changes)
         if revision.state is State.RESUMED and revision.old and revision.old.pause:
             incident.group = revision.old.pause.id
         rows = [runtime.history.row(incident), *([outbox_row(incident, now)] if singly else [])]
-        if revision.old and not revision.new:
-            rows.append(row(FORGOTTEN, revision.resource, revision.old.baseline.revision))
-        yield _Unit(revision, rows)
-
-
-def _transactions(units: Iterator[_Unit]) -> Iterator[tuple[list[_Unit], list[Json]]]:
-    batch: list[_Unit] = []
-    actions: list[Json] = []
-    size = 0
-    for unit in units:
-        more = unit.actions
-        # DynamoDB counts the whole item that an update touches, not only what is sent.
-        weight = len(json.encode(more)) + len(json.encode(unit.revision.old if unit.revision else None)) // 2
-        if batch and (len(actions) + len(more) > MAX_ACTIONS or size + weight > MAX_BYTES):
-            yield batch, actions
-            batch, actions, size = [], [], 0
-        batch.append(unit)
-        actions += more
-        size += weight
-    yield batch, actions
+        yield Unit(rows, revision.old, revision.new)
 
 
 def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
     """Has the function look at what the revisions settle or release. A sweep would too, later."""
     now = runtime.clock.now()
-    for revision in revisions:
-        for incident in revision.old.memory.incidents.values() if revision.old and not revision.new else ():
-            if incident.open:
-                incident.move(State.RESOLVED, now, detail="The resource is no longer guarded.")
-            runtime.history.file(incident)
-            if incident.announced is not incident.state:
-                announce(runtime, incident)
-    kept = [revision for revision in revisions if revision.old and revision.new]
-    runtime.queue.send(Recheck(r.resource) for r in kept if r.new and (r.new.memory.tracks or r.state is State.RESUMED))
+    forgotten = [revision.old for revision in revisions if revision.old and not revision.new]
+    for incident in (incident for guard in forgotten for incident in guard.status.incidents.values()):
+        if incident.open:
+            incident.move(State.RESOLVED, now, detail="The resource is no longer guarded.")
+        runtime.history.file(incident)
+        if incident.announced is not incident.state:
+            announce(runtime, incident)
+    kept = [revision.new for revision in revisions if revision.old and revision.new]
+    runtime.queue.send(
+        Recheck(guard.resource) for guard in kept if guard.status.items or revisions[0].state is State.RESUMED
+    )
     flush_soon(runtime)

@@ -13,7 +13,7 @@ from undrift.kinds.elb.load_balancer import balancer_tags
 from undrift.kinds.registry import all_kinds
 from undrift.kinds.tags import controller_owned, tag_items
 from undrift.model.resource import Items, Refused, within
-from undrift.storage.scopes import cluster_in
+from undrift.model.scope import cluster_in
 
 # IAM actions, besides the kinds' own reads.
 READS = ("eks:ListClusters", "eks:ListNodegroups", "ec2:DescribeInstances", "ec2:DescribeLaunchTemplateVersions")

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from undrift.controller.compare import Progress, assess, differences, no_progress, read_whole
-from undrift.controller.reconciler import Status, reconcile
-from undrift.controller.repair import plan_edits
+from undrift.controller.apply import plan_edits
+from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
+from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
 from undrift.model import timers
-from undrift.model.incident import Change, Reason, State
+from undrift.model.decision import Request
+from undrift.model.incident import Change, Reason, State, new_id
 from undrift.model.plan import Plan
 from undrift.model.resource import Items, Live, Refused
 from undrift.model.status import Guard
-from undrift.policy.requests import Order
+from undrift.policy import requests
 
 TURN = 120  # The longest that one turn of the loop may hold the lease.
 
@@ -27,7 +28,6 @@ class Job(NamedTuple):
     reason: Reason
     changes: list[Change]
     plan: Plan
-    notes: Items
 
 
 class Ending(StrEnum):
@@ -36,7 +36,7 @@ class Ending(StrEnum):
     UNFINISHED = "unfinished"  # AWS was still busy when the time ran out.
 
 
-class Report(NamedTuple):
+class Result(NamedTuple):
     resource: str
     ending: Ending
     left: Items
@@ -46,7 +46,7 @@ def plan_fix(
     runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress
 ) -> tuple[list[Job], list[str]]:
     """A job for each drifted resource, whatever its mode, pause or holds; and the resources that are gone."""
-    found = list(assess(runtime.aws, guards, progress))
+    found = list(compare(runtime.aws, guards, progress))
     drifted = {one.guard.resource: one for one in found if one.drift}
     jobs = []
     for resource, live in read_whole(runtime.aws, drifted).items():
@@ -81,21 +81,24 @@ def _job(runtime: Runtime, guard: Guard, live: Live, reason: Reason, changes: li
         obstacles = {change.ref: "the resource is being deleted" for change in changes}
     edits = {change.ref: change.after for change in changes if change.ref not in obstacles}
     _, plan = plan_edits(runtime.aws, guard.baseline, replace(live, notes=live.notes | notes), edits)
-    return Job(guard.resource, reason, changes, plan + Plan(unfixable=obstacles), notes)
+    return Job(guard.resource, reason, changes, plan + Plan(unfixable=obstacles))
 
 
-def carry_out(runtime: Runtime, job: Job, operator: str) -> Report:
+def carry_out(runtime: Runtime, job: Job, operator: str) -> Result:
     """Returns when every item is written or has failed, or AWS has been busy for too long."""
-    clock = runtime.clock
-    order = Order(operator, job.reason, {change.ref: change for change in job.changes}, job.notes)
-    started = clock.now()
+    clock, started = runtime.clock, runtime.clock.now()
+    request = Request(new_id(started), operator, job.reason, {change.ref: change for change in job.changes}, started)
+    left: Items = {}
     while True:
-        outcome = reconcile(runtime, job.resource, clock.now() + TURN, order=order)
-        if outcome.status is Status.UNGUARDED:
+        outcome = reconcile(runtime, job.resource, clock.now() + TURN, request=request)
+        if not outcome.guarded:
             raise Refused(f"{job.resource} is no longer guarded", job.resource)
-        if outcome.status is Status.DONE and outcome.guard and not order.pending(outcome.guard.memory):
-            left = order.failures(outcome.guard.memory)
-            return Report(job.resource, Ending.FAILED if left else Ending.DONE, left)
+        if outcome.guard:
+            ended = requests.ended(request, outcome.guard.status, list(request.changes))
+            left |= {ref: why for ref, why in ended.items() if why}
+            request = replace(request, changes={ref: c for ref, c in request.changes.items() if ref not in ended})
+        if not request.changes:
+            return Result(job.resource, Ending.FAILED if left else Ending.DONE, left)
         if clock.now() - started >= timers.GIVE_UP:
-            return Report(job.resource, Ending.UNFINISHED, dict.fromkeys(order.unsettled, "AWS is still busy"))
+            return Result(job.resource, Ending.UNFINISHED, left | dict.fromkeys(request.changes, "AWS is still busy"))
         clock.sleep(min(timers.POLL, max(0.5, (clock.now() - started) / 4)))

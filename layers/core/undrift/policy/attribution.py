@@ -1,81 +1,100 @@
-"""Finding the call behind one item's drift. Pure."""
+"""Finding the call behind each item's drift."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.event import UNSHOWN, Event
 from undrift.model.incident import Caller
-from undrift.model.resource import Items
-from undrift.model.status import Attribution, ItemStatus
+from undrift.model.resource import Drift, Items
+from undrift.model.status import Attribution, Guard, ItemStatus
+from undrift.policy import transitions
+
+Trusts = Callable[[Caller, str], bool]  # Whether the caller may change that item.
 
 
-def current(causes: Iterable[Event], ref: str, track: ItemStatus) -> list[Event]:
-    """The causes that may still be in effect on this item: not undone by a repair, nor seen to be gone."""
+def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float) -> None:
+    status = guard.status
+    naming: dict[str, list[Event]] = defaultdict(list)
+    broad = []
+    for event in status.events:
+        if event.effect.cleared or event.effect.vague or event.effect.by_id:
+            broad.append(event)
+        else:
+            for ref in event.effect.wrote:
+                naming[ref].append(event)
+    for drift in drifts:
+        ref, item = drift.ref, status.items[drift.ref]
+        events = in_effect(naming[ref] + broad, ref, item)
+        if item.trusted and not _still_trusted(item.trusted, events, ref, trusts):
+            transitions.distrusted(status, ref)
+        found = _find(events, ref, status.items[ref], guard.baseline.items, trusts)
+        followable = bool(found and found.trusted and found.exact) and not (drift.pinned and drift.found is None)
+        named_at = max((event.done_at for event in events if event.names(ref)), default=0)
+        transitions.attributed(status, ref, found, followable, named_at, now)
+
+
+def in_effect(events: Iterable[Event], ref: str, item: ItemStatus) -> list[Event]:
+    """The calls that may still be in effect on this item: not undone by a repair, nor seen to be gone."""
     # Event times are cut down to whole seconds.
-    floor = max(track.clean_at - timers.SETTLE, track.overwritten_at) - 1
-    return [cause for cause in causes if cause.done_at > floor and ref not in cause.spent]
+    floor = max(item.clean_at - timers.SETTLE, item.repairs.journalled_at) - 1
+    return [event for event in events if event.done_at > floor and ref not in event.spent]
 
 
-def last_words(causes: Iterable[Event], ref: str) -> list[Event]:
+def latest(events: Iterable[Event], ref: str) -> list[Event]:
     """The latest calls that named the item. Within one second, their order is unknown."""
-    naming = [cause for cause in causes if cause.names(ref)]
-    latest = max((cause.at for cause in naming), default=0)
-    return [cause for cause in naming if cause.at == latest]
+    naming = [event for event in events if event.names(ref)]
+    last = max((event.at for event in naming), default=0)
+    return [event for event in naming if event.at == last]
 
 
-def still_vouched(vouched: Attribution, causes: list[Event], ref: str, trusts: Callable[[Caller], bool]) -> bool:
+def _still_trusted(trusted: Attribution, events: list[Event], ref: str, trusts: Trusts) -> bool:
     """A trusted change waits to be followed while its caller is trusted, and no trusted call has replaced it."""
-    later = last_words((cause for cause in causes if cause.at > vouched.at and trusts(cause.caller)), ref)
-    return trusts(vouched.caller) and (not later or any(cause.wrote(ref) == vouched.value for cause in later))
+    later = latest((event for event in events if event.at > trusted.at and trusts(event.caller, ref)), ref)
+    return trusts(trusted.caller, ref) and (not later or any(event.wrote(ref) == trusted.value for event in later))
 
 
-def find_blame(
-    causes: list[Event], ref: str, track: ItemStatus, baseline: Items, trusts: Callable[[Caller], bool]
-) -> Attribution | None:
+def _find(events: list[Event], ref: str, item: ItemStatus, baseline: Items, trusts: Trusts) -> Attribution | None:
     """The latest call that named the item, provided that it left the value that was read.
 
-    If it left another, then the read is stale or a later event is still to come, and nobody is blamed.
+    If it left another, then the read is stale or a later event is still to come, and nobody is named.
     """
-    found, earlier = track.found, track.blame
-    if track.vouched and track.vouched.value == found:
-        return track.vouched
-    last = last_words(causes, ref)
-    if last and max(cause.done_at for cause in last) < track.touched_at:
+    found, earlier = item.found, item.attribution
+    if item.trusted and item.trusted.value == found:
+        return item.trusted
+    last = latest(events, ref)
+    if last and max(event.done_at for event in last) < item.named_at:
         last = []  # An event so late that the calls after it have been forgotten.
-    # An earlier finding stands, though its event may be forgotten by now, until a later call shows another.
-    unshown = all(cause.wrote(ref) == UNSHOWN for cause in last)
+    # An earlier conclusion stands, though its event may be forgotten by now, until a later call shows another.
+    unshown = all(event.wrote(ref) == UNSHOWN for event in last)
     if earlier and earlier.value == found and (not last or (earlier.exact and unshown)):
-        return replace(earlier, trusted=trusts(earlier.caller))
+        return replace(earlier, trusted=trusts(earlier.caller, ref))
 
+    exact = [event for event in last if event.wrote(ref) == found]
     if last:
-        exact = [cause for cause in last if cause.wrote(ref) == found]
-        suspects = exact or [cause for cause in last if cause.wrote(ref) == UNSHOWN and found is not None]
+        suspects = exact or [event for event in last if event.wrote(ref) == UNSHOWN and found is not None]
     else:
-        exact = []
-        suspects = [
-            c for c in causes if c.might_explain(ref, found) and abs(track.since - c.done_at) <= timers.DELIVERY
-        ]
-    suspects = [cause for cause in suspects if not cause.own]
+        suspects = [e for e in events if e.might_explain(ref, found) and abs(item.since - e.done_at) <= timers.DELIVERY]
+    suspects = [event for event in suspects if not event.own]
     if not suspects:
         return None
     # Of callers who cannot be told apart, the one whose change is least likely to be undone.
-    cause = min(suspects, key=lambda cause: (cause.caller.console, not trusts(cause.caller)))
-    replaces = _displaces_unlisted(cause, baseline) or _overwrites_deploy(cause, causes, ref, track, baseline)
-    return Attribution(
-        cause.caller, cause.call, cause.id, cause.at, found, bool(last), bool(exact), trusts(cause.caller), replaces
-    )
+    event = min(suspects, key=lambda event: (event.caller.console, not trusts(event.caller, ref)))
+    replaces = _displaces_unlisted(event, baseline) or _overwrites_deploy(event, events, ref, item, baseline)
+    trusted = trusts(event.caller, ref)
+    return Attribution(event.caller, event.call, event.id, event.at, found, bool(last), bool(exact), trusted, replaces)
 
 
-def _displaces_unlisted(cause: Event, baseline: Items) -> bool:
-    """Whether the call turned someone else's rule into another. Revoking the new one would lose both."""
-    rekeyed = any(write.key for write in cause.effect.by_id)
-    return rekeyed and any(value is None and ref not in baseline for ref, value in cause.resolved.items())
+def _displaces_unlisted(event: Event, baseline: Items) -> bool:
+    """Whether the call turned someone else's item into another. Removing the new one would lose both."""
+    rekeyed = any(write.key for write in event.effect.by_id)
+    return rekeyed and any(value is None and ref not in baseline for ref, value in event.resolved.items())
 
 
-def _overwrites_deploy(cause: Event, causes: list[Event], ref: str, track: ItemStatus, baseline: Items) -> bool:
+def _overwrites_deploy(event: Event, events: list[Event], ref: str, item: ItemStatus, baseline: Items) -> bool:
     """Whether, well before it, a program left a value there that no read has seen and the baseline lacks."""
-    programs = (c for c in causes if not c.own and not c.caller.console and c.at < cause.at - timers.DELIVERY)
-    known = (baseline.get(ref), track.vouched.value if track.vouched else baseline.get(ref))
-    return any(c.caller.arn != cause.caller.arn and c.wrote(ref) not in known for c in last_words(programs, ref))
+    programs = (e for e in events if not e.own and not e.caller.console and e.at < event.at - timers.DELIVERY)
+    known = (baseline.get(ref), item.trusted.value if item.trusted else baseline.get(ref))
+    return any(e.caller.arn != event.caller.arn and e.wrote(ref) not in known for e in latest(programs, ref))

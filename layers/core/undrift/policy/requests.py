@@ -1,117 +1,61 @@
-"""An operator's `fix` or `undo`: verdicts given in place of `decide`'s, for the same loop to carry out."""
+"""Which changes of a `fix` or an `undo` are still to be written, going by the latest read."""
 
-from collections.abc import Collection, Iterable
-
-from msgspec import Struct
+from msgspec.structs import replace
 
 from undrift.model import timers
-from undrift.model.incident import Caller, Change, Reason
-from undrift.model.resource import DENIED, Drift, Edits, Items, Live, Refused
-from undrift.model.status import Guard, ItemStatus, ResourceStatus
-from undrift.policy.decide import Alert, Revert, Verdict, Wait
-from undrift.policy.transitions import settle, start_afresh
+from undrift.model.decision import Request
+from undrift.model.incident import Change, Reason
+from undrift.model.resource import Drift, Items, Live, Refused
+from undrift.model.status import Guard, Progress, ResourceStatus
+from undrift.policy import transitions
 
 
-class Order(Struct):
-    operator: str
-    reason: Reason  # FIX or UNDO.
-    # What each item held when the operator agreed to the plan (`before`), and what it should hold.
-    changes: dict[str, Change]
-    notes: Items = {}
-    started: float = 0
-    sent: dict[str, float] = {}  # When each item's write was last journalled.
-    done: set[str] = set()
-    left: Items = {}  # Why others will not be written.
-    ordered: set[str] = set()  # The items that the latest read shows as still to write.
+def take(request: Request, guard: Guard, live: Live, drifts: list[Drift], now: float) -> tuple[Request, list[Drift]]:
+    """The request with only those changes, and the drift with the items that `undo` is about to make drift."""
+    status, undo = guard.status, request.reason is Reason.UNDO
+    by_ref = {drift.ref: drift for drift in drifts}
+    left = {}
+    for ref, change in request.changes.items():
+        as_shown = live.items.get(ref) == change.before
+        if not _progress(request, status, ref):
+            if undo and not as_shown:
+                raise Refused(f"{ref} has changed since that incident, so it cannot be undone", guard.resource)
+            transitions.requested(status, ref, request, now)
+        if (why := _ending(request, change, status, live, by_ref.get(ref), now)) is not None:
+            transitions.request_ended(status, ref, why)
+        if as_shown and ref not in ended(request, status, [ref]):
+            left[ref] = change
+            if undo:
+                transitions.undoing(status, ref, request, now)
+                by_ref[ref] = Drift(ref, guard.baseline.items.get(ref), change.after)
+    return replace(request, changes=left), list(by_ref.values())
 
-    @property
-    def unsettled(self) -> set[str]:
-        return self.changes.keys() - self.done - self.left.keys()
 
-    def take(self, guard: Guard, live: Live, drift: list[Drift], now: float) -> list[Drift]:
-        """Adds the items that `undo` is about to make drift. An item that has changed since is left alone."""
-        self.started, tracks = self.started or now, guard.memory.tracks
-        self.review(guard.memory)
-        moved = sorted(ref for ref in self.unsettled if live.items.get(ref) != self.changes[ref].before)
-        if moved and self.reason is Reason.UNDO and not self.sent:
-            raise Refused(f"{moved[0]} has changed since that incident, so it cannot be undone", guard.resource)
-        wanted = {item.ref: item.want for item in drift}
-        for ref in self.unsettled:
-            self._check(self.changes[ref], live, wanted, tracks.get(ref), now)
-        self.ordered = self.unsettled - set(moved)
+def ended(request: Request, status: ResourceStatus, refs: list[str]) -> Items:
+    """Those of these items that the request is done with, each with why it was left, if it was."""
+    if status.missing_since:
+        return dict.fromkeys(refs, "the resource no longer exists")
+    progress = {ref: _progress(request, status, ref) for ref in refs}
+    return {ref: its.error for ref, its in progress.items() if its and its.ended}
 
-        if self.reason is Reason.UNDO:
-            drift = [item for item in drift if item.ref not in self.ordered]
-            for ref in sorted(self.ordered):
-                track, after = tracks.setdefault(ref, ItemStatus()), self.changes[ref].after
-                track.found, track.drifting, track.since, track.hold = after, True, now, Reason.UNDO
-                track.blame, track.vouched, track.gone_at, track.undone_by = None, None, 0, self.operator
-                drift.append(Drift(ref, guard.baseline.items.get(ref), after))
-        for ref in self.ordered - self.sent.keys():
-            start_afresh(tracks[ref])
-        return drift
 
-    def _check(self, change: Change, live: Live, wanted: Edits, track: ItemStatus | None, now: float) -> None:
-        ref, found = change.ref, live.items.get(change.ref)
-        if live.deleting:
-            self.left[ref] = "the resource is being deleted"
-        elif found == change.after:
-            # Someone else may have seen to it. Or the read is from before the drift, until reads have settled.
-            if now >= self.started + timers.SETTLE and not (track and track.writing):
-                self.done.add(ref)
-        elif found != change.before:
-            self.left[ref] = "it changed again after the plan was shown"
-        elif self.reason is Reason.FIX and (ref not in wanted or wanted[ref] != change.after):
-            self.left[ref] = "its baseline changed after the plan was shown"
+def _progress(request: Request, status: ResourceStatus, ref: str) -> Progress | None:
+    progress = status.item(ref).progress
+    return progress if progress and progress.request == request.id else None
 
-    def review(self, memory: ResourceStatus) -> None:
-        """Notes which of the writes that were sent have finished, or have failed for good."""
-        for ref in self.unsettled & self.sent.keys() & memory.tracks.keys():
-            track = memory.tracks[ref]
-            if track.stuck:
-                self.left[ref] = track.stuck
-            elif not track.writing and track.repaired_at >= self.sent[ref]:
-                self.done.add(ref)
 
-    def note_sent(self, refs: Collection[str], memory: ResourceStatus, journalled_at: float, now: float) -> None:
-        """That the operator may not write an item says nothing of the function's role, which decides afresh."""
-        self.sent |= dict.fromkeys(refs, journalled_at)
-        self.review(memory)
-        for track in (memory.tracks[ref] for ref in refs):
-            if track.stuck and self.reason is Reason.UNDO:
-                settle(track)  # Nothing was put back, so there is nothing to hold.
-            elif any(code in track.stuck for code in DENIED):
-                start_afresh(track)
-                track.retry_at = now + timers.SOON
-
-    def verdicts(self, drift: list[Drift], memory: ResourceStatus, busy: bool, now: float) -> dict[str, Verdict]:
-        """Other drift is left for the function, which writes under its own role."""
-
-        def verdict(item: Drift) -> Verdict:
-            track = memory.tracks[item.ref]
-            if item.ref not in self.ordered:
-                return Wait(now + timers.SETTLE)
-            if why := item.obstacle or track.stuck:
-                return Alert(Reason.UNFIXABLE, why)
-            if busy or now < track.retry_at:
-                return Wait(max(now + timers.POLL, track.retry_at))
-            return Revert(self.changes[item.ref].after, self.reason)
-
-        verdicts = {item.ref: verdict(item) for item in drift}
-        self.left |= {ref: verdict.detail for ref, verdict in verdicts.items() if isinstance(verdict, Alert)}
-        return verdicts
-
-    def sign(self, memory: ResourceStatus, refs: Iterable[str]) -> None:
-        for incident in (memory.incidents[memory.tracks[ref].incident] for ref in refs):
-            incident.operator = self.operator
-            if self.reason is Reason.UNDO:
-                incident.caller = Caller(self.operator)
-
-    def pending(self, memory: ResourceStatus) -> bool:
-        """Whether an item is still being written, or waits for its turn."""
-        self.review(memory)
-        return bool(self.unsettled) and not memory.missing_since
-
-    def failures(self, memory: ResourceStatus) -> Items:
-        """Why each item that the order could not write was left."""
-        return dict.fromkeys(self.changes, "the resource no longer exists") if memory.missing_since else self.left
+def _ending(
+    request: Request, change: Change, status: ResourceStatus, live: Live, drift: Drift | None, now: float
+) -> str | None:
+    """Why the change will not be written. Empty if it need not be, and None if it may still have to be."""
+    found = live.items.get(change.ref)
+    if live.deleting:
+        return "the resource is being deleted"
+    if found == change.after:
+        # Someone else may have seen to it. But until reads have settled, this one may be from before the drift.
+        return "" if now >= request.made_at + timers.SETTLE and not status.items[change.ref].write else None
+    if found != change.before:
+        return "it changed again after the plan was shown"
+    if request.reason is Reason.FIX and (drift is None or drift.want != change.after):
+        return "its baseline changed after the plan was shown"
+    return None

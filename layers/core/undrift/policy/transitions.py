@@ -1,248 +1,232 @@
-"""Taking a read, and the events heard so far, into a resource's memory. Changes nothing but that memory."""
+"""Every change to an item's status. Nothing else assigns one; docs/architecture.md draws the phases."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from msgspec.structs import replace
 
 from undrift.model import timers
-from undrift.model.event import Event
-from undrift.model.incident import Caller, Reason, State
-from undrift.model.resource import Baseline, Drift, Live, section_of
-from undrift.model.status import ItemStatus, ResourceStatus
-from undrift.policy.attribution import current, find_blame, last_words, still_vouched
+from undrift.model.decision import Decision, Report, Request, Revert, Wait
+from undrift.model.incident import HOLDS, Caller, Reason, State
+from undrift.model.plan import Failure
+from undrift.model.resource import DENIED, Baseline, section_of
+from undrift.model.status import (
+    Attribution,
+    Hold,
+    ItemStatus,
+    Lookup,
+    Phase,
+    Progress,
+    ResourceStatus,
+    Retry,
+    Review,
+    Write,
+)
 
-MAX_EVENTS = 500  # With the baseline, a resource's memory must fit one 400 KB table item.
-
-Trusts = Callable[[Caller, str], bool]
-
-
-def hear(memory: ResourceStatus, causes: Iterable[Event], now: float) -> None:
-    """Events repeat, and the history repeats them again."""
-    known = {cause.id for cause in memory.causes}
-    for cause in causes:
-        if cause.id not in known:
-            known.add(cause.id)
-            cause.heard_at, cause.done_at = now, 0 if cause.effect.update else cause.at
-            memory.causes.append(cause)
-
-
-def unexplained_by_controllers(drift: list[Drift], live: Live, memory: ResourceStatus) -> list[Drift]:
-    """Drops what controllers add. The built-in patterns never hide an item added from the console."""
-
-    def hidden(item: Drift) -> bool:
-        if item.want is not None or not (item.ref in live.others or item.ref in memory.others):
-            return False
-        track = memory.tracks.get(item.ref) or ItemStatus(clean_at=memory.read_at.get(section_of(item.ref), 0))
-        if track.drifting and item.ref not in memory.others:
-            return False
-        # A console edit to what a controller added earlier is for that controller to repair.
-        return not any(
-            cause.caller.console and cause.wrote(item.ref) is not None and _added(cause, item.ref, memory)
-            for cause in last_words(current(memory.causes, item.ref, track), item.ref)
-        )
-
-    return [item for item in drift if not hidden(item)]
+MAX_CONFLICTS = 8
+NOBODY = Caller("")
 
 
-def _added(cause: Event, ref: str, memory: ResourceStatus) -> bool:
-    """Writing a tag does not say whether it was there before. Only an earlier read does."""
-    return cause.effect.creates or ref not in memory.others
+def _set(status: ResourceStatus, ref: str, **fields: Any) -> ItemStatus:
+    item = status.items[ref] = replace(status.item(ref), **fields)
+    return item
 
 
-class Observation:
-    """One read of some sections, against one baseline."""
-
-    def __init__(
-        self,
-        memory: ResourceStatus,
-        baseline: Baseline,
-        live: Live,
-        sections: Collection[str],
-        trusts: Trusts,
-        now: float,
-    ) -> None:
-        self.memory, self.baseline, self.live = memory, baseline, live
-        self.sections, self.trusts, self.now = sections, trusts, now
-
-    def take(self, differences: list[Drift]) -> list[Drift]:
-        """Brings every track up to date, and returns the differences that count as drift."""
-        memory = self.memory
-        self.resolve_ids()
-        for cause in memory.causes:
-            cause.seen = self.has_seen(cause)
-        for ref, track in memory.tracks.items():
-            if self.was_written(ref, track):
-                finish(memory, ref, self.baseline, self.now)
-        drift = unexplained_by_controllers(differences, self.live, memory)
-        drifted = {item.ref for item in drift}
-        hidden = {item.ref for item in differences} - drifted
-        memory.others = {ref for ref in memory.others if not self.was_read(ref)} | hidden
-
-        for item in drift:
-            self.drifting(item)
-        for ref in memory.tracks.keys() - drifted:
-            self.clean(ref, memory.tracks[ref])
-        self.blame(drift)
-        memory.read_at |= dict.fromkeys(self.sections, self.now)
-        memory.revision, memory.missing_since = self.baseline.revision, 0
-        memory.causes = [cause for cause in memory.causes if self.still_matters(cause)][-MAX_EVENTS:]
-        return drift
-
-    def has_seen(self, cause: Event) -> bool:
-        """Whether another read would show no more of what the call did."""
-        unguarded = bool(cause.sections) and set(cause.sections).isdisjoint(self.baseline.sections)
-        return unguarded or (bool(cause.done_at) and (self.now >= cause.settles_at or cause.shows_in(self.live.items)))
-
-    def was_written(self, ref: str, track: ItemStatus) -> bool:
-        """Whether a journalled write took effect, though its pass crashed or got no reply."""
-        write = track.writing
-        if not write or self.updating(ref) or self.live.items.get(ref) != write.value:
-            return False
-        # A stale read shows the same value, from before the drift. So it takes time, or the write's own event.
-        return self.now >= write.at + timers.SETTLE or any(
-            cause.own and cause.names(ref) and cause.at >= int(write.at) and cause.id not in write.after
-            for cause in self.memory.causes
-        )
-
-    def updating(self, ref: str) -> bool:
-        return any(ref in refs for refs in self.memory.updates.values())
-
-    def still_matters(self, cause: Event) -> bool:
-        # Deleting a cluster can take longer than other causes are kept.
-        running = not cause.done_at or (self.live.deleting and not cause.sections)
-        return running or max(cause.heard_at, cause.done_at) > self.now - timers.HISTORY
-
-    def was_read(self, ref: str) -> bool:
-        return section_of(ref) in self.sections
-
-    def resolve_ids(self) -> None:
-        """An id outlives its item for as long as an event about it matters: while the item is wanted back."""
-        memory = self.memory
-        for ids, rekeyed_at in ((memory.ids, memory.rekeyed_at), (self.live.ids, {})):
-            if any(len(cause.known_ids) < len(cause.effect.by_id) for cause in memory.causes):
-                refs: dict[str, list[str]] = defaultdict(list)
-                for ref, item_id in ids.items():
-                    refs[item_id].append(ref)
-                for cause in memory.causes:
-                    cause.resolve(refs, rekeyed_at)
-        wanted = self.baseline.items.keys() | memory.tracks.keys() | memory.others
-        kept = {ref: item_id for ref, item_id in memory.ids.items() if ref in wanted or not self.was_read(ref)}
-        memory.ids, in_use = kept | self.live.ids, set(self.live.ids.values())
-        rekeyed = (ref for ref, item_id in kept.items() if item_id in in_use and ref not in self.live.ids)
-        earlier = {ref: at for ref, at in memory.rekeyed_at.items() if ref in kept and ref not in self.live.ids}
-        memory.rekeyed_at = dict.fromkeys(rekeyed, self.now) | earlier
-
-    def drifting(self, item: Drift) -> None:
-        track = self.memory.tracks.setdefault(item.ref, ItemStatus())
-        revised = self.memory.revision != self.baseline.revision
-        if track.drifting and revised and track.found == item.want != item.found:
-            self.end(track, accepted=True)  # And it has been changed again before a pass saw that.
-        if not track.drifting:
-            track.clean_at = self.memory.read_at.get(section_of(item.ref), 0)
-        if not track.drifting or track.found != item.found:
-            track.found, track.drifting, track.since = item.found, True, self.now
-            track.asked_at = track.answered_at = track.vetted_at = 0
-            track.objection = ""
-            start_afresh(track)
-        elif revised:
-            start_afresh(track)
-            if track.vouched:  # A follow must not undo the revision on the strength of a read from before it.
-                track.since = self.now
-        track.gone_at = 0
-        track.repairs = [at for at in track.repairs if at > self.now - timers.FIGHT_WINDOW]
-        track.fighting = len(track.repairs) >= timers.FIGHT_REPAIRS or (track.fighting and bool(track.repairs))
-
-    def clean(self, ref: str, track: ItemStatus) -> None:
-        if track.drifting and not self.updating(ref):
-            track.gone_at = track.gone_at or self.now
-            accepted = self.live.items.get(ref) == track.found or not self.was_read(ref)
-            if accepted or self.is_gone(ref, track):
-                self.end(track, accepted)
-        if not track.drifting and self.now >= track.since + timers.SETTLE:
-            track.copy = None
-        if not track.drifting and self.now >= track.forget_at:
-            del self.memory.tracks[ref]
-
-    def end(self, track: ItemStatus, accepted: bool) -> None:
-        if incident := self.memory.incidents.get(track.incident):
-            incident.detail = "The baseline or its policy now allows it." if accepted else "It was changed back."
-        settle(track)
-
-    def is_gone(self, ref: str, track: ItemStatus) -> bool:
-        """One clean read may be stale. Ending an incident takes a second, or a later event that agrees."""
-        if not track.incident or self.now >= track.gone_at + timers.SETTLE:
-            return True
-        drifted_at = track.blame.at if track.blame and track.blame.shown else int(track.since)
-        last = last_words(current(self.memory.causes, ref, track), ref)
-        agrees = any(cause.wrote(ref) == self.live.items.get(ref) and cause.at >= drifted_at for cause in last)
-        return agrees and not track.writing
-
-    def blame(self, drift: list[Drift]) -> None:
-        """Also called when the history has added causes."""
-        self.resolve_ids()
-        naming: dict[str, list[Event]] = defaultdict(list)
-        broad = []
-        for cause in self.memory.causes:
-            if cause.effect.cleared or cause.effect.vague or cause.effect.by_id:
-                broad.append(cause)
-            else:
-                for ref in cause.effect.wrote:
-                    naming[ref].append(cause)
-        for item in drift:
-            self.blame_one(item, naming[item.ref] + broad)
-
-    def blame_one(self, item: Drift, causes: list[Event]) -> None:
-        ref, track = item.ref, self.memory.tracks[item.ref]
-        causes = current(causes, ref, track)
-
-        def trusts(caller: Caller) -> bool:
-            return self.trusts(caller, ref)
-
-        if track.vouched and not still_vouched(track.vouched, causes, ref, trusts):
-            track.vouched = None
-        blame = track.blame = find_blame(causes, ref, track, self.baseline.items, trusts)
-        touched_at = max((cause.done_at for cause in causes if cause.names(ref)), default=0)
-        if not blame and touched_at > max(track.touched_at, track.since - 1):
-            # The value has come back since that call, and the history needs its full time to show by whom.
-            track.since, track.asked_at, track.answered_at = self.now, 0, 0
-        track.touched_at = max(track.touched_at, touched_at)
-        if blame and blame.trusted and blame.exact and not (item.pinned and item.found is None):
-            track.vouched = None if track.objection else blame
+def _reopen(status: ResourceStatus, ref: str, **fields: Any) -> None:
+    """Earlier failures no longer count. A journalled write and a hold still do."""
+    item = _set(status, ref, **{"retry": Retry(), **fields})
+    _set(status, ref, phase=Phase.WRITING if item.write else Phase.HELD if item.hold else Phase.DRIFTED)
 
 
-def start_afresh(track: ItemStatus) -> None:
-    track.attempts, track.failing_since, track.retry_at, track.full, track.stuck = 0, 0, 0, False, ""
+# What a read shows.
 
 
-def settle(track: ItemStatus) -> None:
-    """The item no longer drifts. Only a fight's incident outlives that."""
-    track.drifting, track.gone_at, track.hold = False, 0, Reason.NONE
-    track.blame = track.vouched = track.reported = track.writing = None
-    if not track.fighting:
-        track.incident = ""
-    start_afresh(track)
+def drifted(status: ResourceStatus, ref: str, found: str | None, revised: bool, now: float) -> None:
+    """A read differs from the baseline, which may have been `revised` since the last pass."""
+    item = status.item(ref)
+    if not item.drifting:
+        _set(status, ref, clean_at=status.read_at.get(section_of(ref), 0))
+    if not item.drifting or item.found != found:
+        _reopen(status, ref, found=found, since=now, lookup=Lookup(), review=Review())
+    elif revised:
+        # A follow must not undo the revision on the strength of a read from before it, so its minute starts again.
+        _reopen(status, ref, since=now if item.trusted else item.since)
+    recent = tuple(at for at in item.repairs.recent if at > now - timers.FIGHT_WINDOW)
+    # A fight starts with enough repairs in the window, and lasts until none is left in it.
+    fighting = len(recent) >= timers.FIGHT_REPAIRS or (item.repairs.fighting and bool(recent))
+    _set(status, ref, gone_at=0, repairs=replace(item.repairs, recent=recent, fighting=fighting))
 
 
-def finish(memory: ResourceStatus, ref: str, baseline: Baseline, now: float) -> None:
-    """A journalled write has taken effect."""
-    track = memory.tracks[ref]
-    if track.writing is None:
+def vanished(status: ResourceStatus, ref: str, now: float) -> None:
+    """A read no longer shows the drift. It may be stale, so the phase stays until `settled`."""
+    _set(status, ref, gone_at=status.items[ref].gone_at or now)
+
+
+def settled(status: ResourceStatus, ref: str) -> None:
+    """The item matches its baseline. It leaves its incident, unless that is a fight's, which spans many drifts."""
+    item = status.items[ref]
+    _set(status, ref, phase=Phase.IN_SYNC, gone_at=0, due_at=0, hold=None, write=None, retry=Retry())
+    _set(status, ref, attribution=None, trusted=None, reported=None)
+    _set(status, ref, incident=item.incident if item.repairs.fighting else "")
+
+
+def aged(status: ResourceStatus, ref: str, now: float) -> None:
+    """Time has passed for an item that is in sync. A copy that a settled read does not show was never made."""
+    item = status.items[ref]
+    if now >= item.forget_at:
+        del status.items[ref]
+    elif now >= item.since + timers.SETTLE:
+        _set(status, ref, copy=None)
+
+
+def deleted(status: ResourceStatus) -> None:
+    status.items.clear()
+
+
+# What is learnt about it.
+
+
+def distrusted(status: ResourceStatus, ref: str) -> None:
+    _set(status, ref, trusted=None)
+
+
+def attributed(
+    status: ResourceStatus, ref: str, found: Attribution | None, followable: bool, named_at: float, now: float
+) -> None:
+    item = status.items[ref]
+    if not found and named_at > max(item.named_at, item.since - 1):
+        # A later call left another value, so this one has come back since then. The history needs its full time
+        # to show who brought it back.
+        _set(status, ref, since=now, lookup=Lookup())
+    _set(status, ref, attribution=found, named_at=max(item.named_at, named_at))
+    if followable:
+        _set(status, ref, trusted=None if item.review.objection else found)
+
+
+def looked_up(status: ResourceStatus, ref: str, answered: bool, now: float) -> None:
+    _set(status, ref, lookup=Lookup(now, now if answered else status.items[ref].lookup.answered_at))
+
+
+def reviewed(status: ResourceStatus, ref: str, objection: str, now: float) -> None:
+    _set(status, ref, review=Review(now, objection))
+
+
+# What is decided.
+
+
+def decided(status: ResourceStatus, ref: str, decision: Decision, now: float) -> None:
+    item = _set(status, ref, due_at=decision.until if isinstance(decision, Report | Wait) else 0)
+    if not isinstance(decision, Report):
         return
-    value, track.overwritten_at, track.repaired_at = track.writing.value, track.writing.at, now
-    for cause in memory.causes:
-        if cause.id in track.writing.after:
-            cause.spent.add(ref)
-    incident = memory.incidents.get(track.incident)
+    hold = item.hold or (Hold(decision.reason) if decision.reason in HOLDS else None)
+    phase = Phase.HELD if hold else Phase.STUCK if item.retry.error else Phase.REPORTED
+    # An import's own difference is nobody's change, so a later caller has overwritten nobody.
+    unknown = None if decision.reason is Reason.IMPORTED else Attribution(NOBODY, "", "", now, item.found)
+    _set(status, ref, phase=phase, hold=hold, write=None, reported=item.attribution or unknown)
+    if decision.reason is Reason.UNFIXABLE:
+        request_ended(status, ref, decision.detail)
+
+
+def filed(status: ResourceStatus, ref: str, incident: str) -> None:
+    _set(status, ref, incident=incident)
+
+
+def unplannable(status: ResourceStatus, ref: str, why: str) -> None:
+    _set(status, ref, phase=Phase.STUCK, retry=replace(status.items[ref].retry, error=why))
+
+
+# What is written.
+
+
+def journalled(status: ResourceStatus, ref: str, decision: Revert, now: float) -> None:
+    answered = tuple(event.id for event in status.events if event.names(ref) or not event.effect.wrote)
+    _set(status, ref, phase=Phase.WRITING, write=Write(decision.to, now, answered, bool(decision.operator)))
+
+
+def copied(status: ResourceStatus, ref: str, value: str | None, now: float) -> None:
+    """A temporary item may exist from now on. `since` keeps it known until a read of it has settled."""
+    _set(status, ref, copy=value, since=now)
+
+
+def written(status: ResourceStatus, ref: str, baseline: Baseline, now: float, *, slow: bool = False) -> None:
+    """The journalled write has taken effect. A `slow` one, an update, overwrote calls made while it ran too."""
+    item = status.items[ref]
+    if item.write is None:  # A temporary copy is deleted. Until reads settle, one may still show it.
+        _set(status, ref, copy=None, repairs=replace(item.repairs, finished_at=now))
+        return
+    for event in status.events:
+        if event.id in item.write.after:
+            event.spent.add(ref)
+    repairs = replace(item.repairs, journalled_at=now if slow else item.write.at, finished_at=now)
+    incident = status.incidents.get(item.incident)
     if incident and incident.state in (State.REPAIRING, State.FIGHTING):
         incident.repairs, incident.filed = incident.repairs + 1, False
         if not incident.operator and incident.reason is not Reason.LEFTOVER:
-            track.repairs.append(now)
-    track.copy = None
-    if value == baseline.items.get(ref):
-        settle(track)
+            repairs = replace(repairs, recent=(*repairs.recent, now))
+    _set(status, ref, repairs=repairs, copy=None)
+    if item.progress and item.progress.value == item.write.value:
+        request_ended(status, ref)
+    if item.write.value == baseline.items.get(ref):
+        settled(status, ref)
         return
     # What was written still differs from the baseline: a trusted caller's value, or one put back by `undo`.
-    track.found, track.drifting, track.since, track.writing = value, True, now, None
-    track.blame, track.reported, track.gone_at = track.vouched, None, 0
-    if track.hold is not Reason.UNDO and not track.fighting:
-        track.incident = ""
-    start_afresh(track)
+    _reopen(status, ref, found=item.write.value, since=now, gone_at=0, write=None)
+    stays = item.repairs.fighting or (item.hold and item.hold.reason is Reason.UNDO)
+    _set(status, ref, attribution=item.trusted, reported=None, incident=item.incident if stays else "")
+
+
+def failed(status: ResourceStatus, ref: str, failure: Failure, error: str, now: float) -> None:
+    item = status.items[ref]
+    if item.write is None:
+        return
+    retry = replace(item.retry, attempts=item.retry.attempts + 1, since=item.retry.since or now)
+    conflict = failure is Failure.CONFLICT and retry.attempts < MAX_CONFLICTS
+    if failure is Failure.QUOTA and not retry.full:
+        _set(status, ref, retry=replace(retry, full=True))
+    elif conflict or (failure is Failure.RETRYABLE and now < retry.since + timers.GIVE_UP):
+        _set(status, ref, retry=replace(retry, at=now + timers.backoff(now - retry.since)))
+    else:
+        _set(status, ref, phase=Phase.STUCK, retry=replace(retry, error=error))
+        if item.write.requested:
+            _request_failed(status, ref, error, now)
+
+
+def room_made(status: ResourceStatus) -> None:
+    """Any write may have removed an item, and so made room for one that a quota had stopped."""
+    for ref, item in status.items.items():
+        if item.retry.full and item.retry.error:
+            _reopen(status, ref)
+
+
+# What an operator asks for.
+
+
+def requested(status: ResourceStatus, ref: str, request: Request, now: float) -> None:
+    """A request starts afresh, whatever earlier writes have failed."""
+    item = _set(status, ref, progress=Progress(request.id, request.changes[ref].after))
+    if item.drifting:
+        _reopen(status, ref)
+    else:
+        _set(status, ref, since=now)
+
+
+def undoing(status: ResourceStatus, ref: str, request: Request, now: float) -> None:
+    """The item is held before `undo` writes it, so that no crash in between leaves it to be reverted again."""
+    item = status.items[ref]
+    _reopen(status, ref, retry=item.retry, hold=Hold(Reason.UNDO, request.operator), attribution=None, trusted=None)
+    _set(status, ref, found=request.changes[ref].after, since=now, gone_at=0)
+
+
+def request_ended(status: ResourceStatus, ref: str, error: str = "") -> None:
+    progress = status.items[ref].progress
+    if progress and not progress.ended:
+        _set(status, ref, progress=replace(progress, ended=True, error=error))
+
+
+def _request_failed(status: ResourceStatus, ref: str, error: str, now: float) -> None:
+    request_ended(status, ref, error)
+    item = status.items[ref]
+    if item.hold and item.hold.reason is Reason.UNDO and item.write and item.write.value == item.found:
+        settled(status, ref)  # Nothing was put back, so there is nothing to hold.
+    elif any(code in error for code in DENIED):
+        # That the operator may not write it says nothing of the function's role, which decides afresh.
+        _reopen(status, ref, retry=Retry(at=now + timers.SOON))

@@ -5,9 +5,9 @@ from contextlib import suppress
 from undrift.aws.clients import Json
 from undrift.model import timers
 from undrift.model.incident import Incident, State, new_id
-from undrift.storage.table import FORMAT, ConditionFailed, Table, expressions, key, number, pack, unpack
+from undrift.storage.table import FORMAT, STATE, ConditionFailed, Table, expressions, key, number, pack, unpack
 
-KEY = key("state", "brake")
+KEY = key(STATE, "brake")
 
 
 class Brake:
@@ -51,7 +51,7 @@ class Brake:
             )
 
     def notice(self) -> Incident | None:
-        item = self.table.get("state", "brake")
+        item = self.table.get(STATE, "brake")
         return unpack(item["engaged"], Incident) if item and "engaged" in item else None
 
     def replace_notice(self, old: Incident, new: Incident) -> bool:

@@ -1,13 +1,15 @@
-"""Guarded resources in the table: their baselines, their memories and the lease on each."""
+"""Guarded resources in the table: each one's baseline, status, pause, inbox and lease."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from typing import Any
 
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
 from undrift.model.event import Event
 from undrift.model.resource import Baseline, key_of, section_of
 from undrift.model.status import Guard, Pause, ResourceStatus
+from undrift.storage import lease
+from undrift.storage.migrations import status_from_format_1
 from undrift.storage.table import (
     FORMAT,
     ConditionFailed,
@@ -28,7 +30,7 @@ NOTHING: Json = {"L": []}
 
 
 class Moved(Exception):
-    """A cause, a pause or a revision has come since the record was read."""
+    """An event, a pause or a revision has come since the record was read."""
 
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
@@ -39,11 +41,16 @@ class LeaseLost(Exception):
 
 
 def decode(item: Json) -> Guard:
+    baseline = unpack(checked(item)["baseline"], Baseline)
+    if "standing" in item:  # DynamoDB reserves the word "status".
+        status = unpack(item["standing"], ResourceStatus)
+    else:
+        status = status_from_format_1(unpack(item["recollection"], dict[str, Any]))
     return Guard(
-        unpack(checked(item)["baseline"], Baseline),
-        unpack(item["recollection"], ResourceStatus),
+        baseline,
+        status,
         unpack(item["break_glass"], Pause) if "break_glass" in item else None,
-        [unpack(cause, Event) for cause in item["inbox"]["L"]],
+        [unpack(event, Event) for event in item["inbox"]["L"]],
         int(number_in(item, "seq")),
         item.get("holder", {}).get("S", ""),
         number_in(item, "lease_until"),
@@ -60,23 +67,20 @@ def claims(baseline: Baseline) -> list[str]:
     return _exclusive(baseline.resource, baseline.items)
 
 
-def other_names(baseline: Baseline, ids: dict[str, str]) -> list[str]:
-    """What an event may say in place of the resource's id: its name, a subnet's id or an association's."""
+def other_names(guard: Guard) -> list[str]:
+    """What an event may say in place of the resource's id: its name, an exclusive item's key, or AWS's id for that."""
+    baseline, ids = guard.baseline, guard.status.ids
     held = {ref: ids[ref] for ref in _exclusive(baseline.resource, ids)}
     return sorted({*baseline.names, *held.values(), *map(key_of, [*held, *claims(baseline)])})
 
 
-def _texts(values: list[str]) -> Json:
-    return {"L": [text(value) for value in values]}
-
-
-def _baseline_values(guard: Guard) -> dict[str, Json]:
-    baseline = guard.baseline
-    return {
-        "baseline": pack(baseline),
-        "revision": number(baseline.revision),
-        "known_as": _texts(other_names(baseline, guard.memory.ids)),
-    }
+def _attributes(guard: Guard, *, baseline: bool = False, status: bool = False) -> dict[str, Json]:
+    values = {"format_version": number(FORMAT), "known_as": {"L": list(map(text, other_names(guard)))}}
+    if baseline:
+        values |= {"baseline": pack(guard.baseline), "revision": number(guard.baseline.revision)}
+    if status:
+        values["standing"] = pack(guard.status)
+    return values
 
 
 def _assign(values: Collection[str]) -> str:
@@ -91,55 +95,39 @@ class Store:
         item = self.table.get(GUARDS, resource)
         return decode(item) if item else None
 
-    def items(self, after: str = "") -> Iterator[Json]:
-        """Undecoded records in the order of their ids, which keeps each kind together."""
-        return self.table.query(GUARDS, "sk > :after", after=text(after)) if after else self.table.query(GUARDS)
+    def records(self, after: str = "") -> Iterator[tuple[str, Json]]:
+        """Undecoded, so that one which cannot be read stops no other. Their order keeps each kind together."""
+        items = self.table.query(GUARDS, "sk > :after", after=text(after)) if after else self.table.query(GUARDS)
+        return ((item["sk"]["S"], item) for item in items)
 
     def guards(self, resources: Collection[str] | None = None) -> dict[str, Guard]:
         """Those of these resources that are guarded, or all."""
         if resources is not None and len(resources) <= 10:
             return {guard.resource: guard for guard in filter(None, map(self.get, resources))}
         wanted = None if resources is None else set(resources)
-        return {item["sk"]["S"]: decode(item) for item in self.items() if wanted is None or item["sk"]["S"] in wanted}
+        return {resource: decode(item) for resource, item in self.records() if wanted is None or resource in wanted}
 
-    def known_as(self, name: str, among: str) -> list[Guard]:
-        return [decode(item) for item in self._starting_with(among, "contains(known_as, :name)", name=text(name))]
+    def starting_with(self, prefix: str, known_as: str = "") -> list[Guard]:
+        where, name = ("contains(known_as, :name)", {"name": text(known_as)}) if known_as else ("", {})
+        found = self.table.query(GUARDS, "begins_with(sk, :prefix)", where, reverse=False, prefix=text(prefix), **name)
+        return list(map(decode, found))
 
-    def alike(self, resource: str) -> list[Guard]:
-        """Every guarded resource of an EC2 id's kind."""
-        return [decode(item) for item in self._starting_with(resource.partition("-")[0] + "-")]
-
-    def _starting_with(self, prefix: str, where: str = "", **values: Json) -> Iterator[Json]:
-        values["prefix"] = text(prefix)
-        return self.table.query(GUARDS, "begins_with(sk, :prefix)", where, reverse=False, **values)
-
-    def lease(self, resource: str, causes: Sequence[Event], holder: str, now: float, until: float) -> Guard | None:
-        """One write drops an unguarded id, stores the causes, takes a free lease and returns the record.
+    def lease(self, resource: str, events: Sequence[Event], holder: str, deadline: float) -> Guard | None:
+        """One write drops an unguarded id, stores the events, takes a free lease and returns the record.
 
         The record's `holder` says who has the lease. If it is another, they will see the sequence move.
         """
-        update = (
-            "SET inbox = list_append(inbox, :causes), holder = if_not_exists(holder, :holder),"
-            " lease_until = if_not_exists(lease_until, :until) ADD seq :one"
-        )
-        lease = {"holder": text(holder), "until": number(until)}
-        news = {"causes": {"L": [pack(cause) for cause in causes]}, "one": number(1 if causes else 0)}
+        also = ", inbox = list_append(inbox, :events) ADD seq :one"
+        values = {"events": {"L": list(map(pack, events))}, "one": number(1 if events else 0), "format": number(FORMAT)}
         try:
-            guard = self._update(resource, update, KNOWN, format=number(FORMAT), **lease, **news)
+            return decode(lease.take(self.table, key(GUARDS, resource), holder, deadline, also, KNOWN, **values))
         except ConditionFailed:
             return None
-        if guard.holder != holder and guard.lease_until <= now:
-            with suppress(ConditionFailed):
-                take = "SET holder = :holder, lease_until = :until"
-                return self._update(resource, take, "holder = :dead", dead=text(guard.holder), **lease)
-        return guard
 
     def save(self, guard: Guard, *, revised: bool = False, release: bool = False) -> None:
-        """The journal write: stores the memory, which has taken in the inbox, unless something has moved."""
-        values = {"recollection": pack(guard.memory), "inbox": NOTHING}
-        values["known_as"] = _texts(other_names(guard.baseline, guard.memory.ids))
-        values |= _baseline_values(guard) if revised else {}
-        update = _assign(values) + (" REMOVE holder, lease_until" if release else "")
+        """The journal write: stores the status, which has taken in the inbox, unless something has moved."""
+        values = _attributes(guard, baseline=revised, status=True) | {"inbox": NOTHING}
+        update = _assign(values) + " REMOVE recollection" + (", holder, lease_until" if release else "")
         values |= {"holder": text(guard.holder), "seq": number(guard.sequence)}
         try:
             params = expressions(update, "holder = :holder AND seq = :seq", **values)
@@ -150,40 +138,36 @@ class Store:
             raise LeaseLost from None
 
     def keep(self, guard: Guard) -> Guard:
-        """Stores the memory whatever has come since, and returns the record as it is now."""
+        """Stores the status whatever has come since, and returns the record as it is now."""
+        values = {"standing": pack(guard.status), "format_version": number(FORMAT)}
+        update = _assign(values) + " REMOVE recollection"
+        params = expressions(update, "holder = :holder", holder=text(guard.holder), **values)
         try:
-            values = {"recollection": pack(guard.memory), "holder": text(guard.holder)}
-            return self._update(guard.resource, "SET recollection = :recollection", "holder = :holder", **values)
+            item = self.table.write("UpdateItem", Key=key(GUARDS, guard.resource), ReturnValues="ALL_NEW", **params)
         except ConditionFailed:
             raise LeaseLost from None
+        return decode(item)
 
     def release(self, guard: Guard) -> None:
-        with suppress(ConditionFailed):
-            self._update(guard.resource, "REMOVE holder, lease_until", "holder = :holder", holder=text(guard.holder))
-
-    def _update(self, resource: str, update: str, condition: str, **values: Json) -> Guard:
-        params = expressions(update, condition, **values)
-        return decode(self.table.write("UpdateItem", Key=key(GUARDS, resource), ReturnValues="ALL_NEW", **params))
+        lease.release(self.table, key(GUARDS, guard.resource), guard.holder)
 
 
-def transition(old: Guard | None, new: Guard | None) -> Json:
+def action(old: Guard | None, new: Guard | None) -> Json:
     """The transaction action that turns one record into another, if its baseline is still the same.
 
-    It leaves an existing memory to the lease's holder, and raises the sequence for that holder to see.
+    It leaves an existing status to the lease's holder, and raises the sequence for that holder to see.
     """
     if old is None:
         assert new is not None
-        fresh = {"recollection": pack(new.memory), "inbox": NOTHING, "seq": number(0), "format_version": number(FORMAT)}
-        pause = {"break_glass": pack(new.pause)} if new.pause else {}
-        item = key(GUARDS, new.resource) | _baseline_values(new) | fresh | pause
+        item = key(GUARDS, new.resource) | _attributes(new, baseline=True, status=True)
+        item |= {"inbox": NOTHING, "seq": number(0)} | ({"break_glass": pack(new.pause)} if new.pause else {})
         return {"Put": {"Item": item, **expressions("", "attribute_not_exists(pk)")}}
     same = f"revision = :old AND {KNOWN}"
     expected = {"old": number(old.baseline.revision), "format": number(FORMAT)}
     if new is None:
         return {"Delete": {"Key": key(GUARDS, old.resource), **expressions("", same, **expected)}}
-    values = _baseline_values(new) if new.baseline != old.baseline else {}
+    values = _attributes(new, baseline=True) if new.baseline != old.baseline else {"format_version": number(FORMAT)}
     values |= {"break_glass": pack(new.pause)} if new.pause and new.pause != old.pause else {}
-    clauses = [_assign(values)] * bool(values) + ["ADD seq :one"]
-    clauses += ["REMOVE break_glass"] if old.pause and not new.pause else []
-    params = expressions(" ".join(clauses), same, one=number(1), **expected, **values)
+    update = _assign(values) + " ADD seq :one" + (" REMOVE break_glass" if old.pause and not new.pause else "")
+    params = expressions(update, same, one=number(1), **expected, **values)
     return {"Update": {"Key": key(GUARDS, old.resource), **params}}

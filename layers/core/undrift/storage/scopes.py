@@ -1,43 +1,58 @@
-"""Adopted clusters and VPCs, and the resources that were forgotten on purpose.
+"""Adopted clusters and VPCs, and the resources that were forgotten on purpose."""
 
-A scope's name is a VPC's id, or `cluster/NAME`.
-"""
+from typing import NamedTuple
 
-from msgspec import Struct
-
-from undrift.model.resource import Policy
-from undrift.storage.table import Table
+from undrift.aws.clients import Json
+from undrift.model.scope import Scope
+from undrift.storage.table import ConditionFailed, Table, expressions, row, unpack
 
 SCOPES = "scope"
 FORGOTTEN = "forgotten"
-CLUSTER = "cluster/"
 
 
-class Newcomer(Struct, frozen=True):
-    fingerprint: str  # Of the baseline that adopting it would store.
-    since: float
+class Version(NamedTuple):
+    """A scope as it was read."""
+
+    name: str
+    scope: Scope
+    stored: Json
 
 
-class Scope(Struct, frozen=True, omit_defaults=True):
-    policy: Policy = Policy()  # For newcomers.
-    # What has been found in it, and is guarded or forgotten. A member stays one if it drifts out or is deleted.
-    members: tuple[str, ...] = ()
-    waiting: dict[str, Newcomer] = {}
+class Scopes:
+    def __init__(self, table: Table) -> None:
+        self.table = table
 
+    def all(self) -> dict[str, Scope]:
+        return self.table.bodies(SCOPES, Scope)
 
-def cluster_scope(name: str) -> str:
-    """From a cluster's name or ARN."""
-    return CLUSTER + (name.partition(f":{CLUSTER}")[2] or name)
+    def names(self) -> list[str]:
+        return [item["sk"]["S"] for item in self.table.query(SCOPES)]
 
+    def get(self, name: str) -> Scope | None:
+        return self.table.load(SCOPES, name, Scope)
 
-def cluster_in(scope: str) -> str | None:
-    return scope.removeprefix(CLUSTER) if scope.startswith(CLUSTER) else None
+    def put(self, name: str, scope: Scope | None) -> None:
+        if scope is None:
+            self.table.delete(SCOPES, name)
+        else:
+            self.table.save(SCOPES, name, scope)
 
+    def version(self, name: str) -> Version | None:
+        item = self.table.get(SCOPES, name)
+        return Version(name, unpack(item["body"], Scope), item["body"]) if item else None
 
-def all_scopes(table: Table) -> dict[str, Scope]:
-    return table.bodies(SCOPES, Scope)
+    def replace(self, old: Version, scope: Scope) -> Version | None:
+        """None if someone has changed or forgotten it since."""
+        new = row(SCOPES, old.name, scope)
+        try:
+            self.table.write("PutItem", Item=new, **expressions("", "body = :old", old=old.stored))
+        except ConditionFailed:
+            return None
+        return Version(old.name, scope, new["body"])
 
+    def forgotten(self) -> dict[str, int]:
+        """Each one's last revision."""
+        return self.table.bodies(FORGOTTEN, int)
 
-def last_revisions(table: Table) -> dict[str, int]:
-    """Of the resources that were forgotten."""
-    return table.bodies(FORGOTTEN, int)
+    def was_forgotten(self, resource: str) -> bool:
+        return self.table.get(FORGOTTEN, resource) is not None

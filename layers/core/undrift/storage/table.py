@@ -12,7 +12,9 @@ from undrift.model.resource import Refused
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
+STATE = "state"  # The partition of what a deployment has only one of.
+RETRYABLE = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
 
 
 class NewerFormat(Refused):
@@ -72,6 +74,11 @@ def expressions(update: str = "", condition: str = "", **values: Json) -> Json:
     return {name: value for name, value in params.items() if value}
 
 
+def _codes(error: ClientError) -> list[str]:
+    """A cancelled transaction has one for each of its actions."""
+    return [reason.get("Code") for reason in error.response.get("CancellationReasons", ())] or [error_code(error)]
+
+
 class Table:
     def __init__(self, aws: Aws, name: str) -> None:
         self.aws, self.name = aws, name
@@ -80,35 +87,36 @@ class Table:
         """One PutItem, UpdateItem or DeleteItem. Returns the attributes that it asked for."""
         if "ConditionExpression" in params:
             params["ReturnValuesOnConditionCheckFailure"] = "ALL_OLD"
-        for wait in (0.05, 0.2, 0.5, None):
-            try:
-                item: Json = self.aws.call("dynamodb", operation, TableName=self.name, **params).get("Attributes", {})
-                break
-            except ClientError as error:
-                if error_code(error) == "ConditionalCheckFailedException":
-                    old = error.response.get("Item")
-                    raise ConditionFailed(old and checked(old)) from None
-                # A write fails while a transaction holds its item, and botocore does not retry that.
-                if error_code(error) != "TransactionConflictException" or wait is None:
-                    raise
-                self.aws.clock.sleep(wait)
+        try:
+            item: Json = self._send(operation, TableName=self.name, **params).get("Attributes", {})
+        except ClientError as error:
+            if error_code(error) != "ConditionalCheckFailedException":
+                raise
+            old = error.response.get("Item")
+            raise ConditionFailed(old and checked(old)) from None
         return item
 
     def transact(self, actions: list[Json]) -> None:
         """At most 100 actions and 4 MB. Raises ConditionFailed with the key of the first action that failed."""
         named = [{verb: {"TableName": self.name, **body} for verb, body in action.items()} for action in actions]
-        for wait in (0.05, 0.2, 0.5, 1, None):
+        try:
+            self._send("TransactWriteItems", TransactItems=named)
+        except ClientError as error:
+            if "ConditionalCheckFailed" not in (codes := _codes(error)):
+                raise
+            (body,) = actions[codes.index("ConditionalCheckFailed")].values()
+            raise ConditionFailed(body.get("Key") or body["Item"]) from None
+
+    def _send(self, operation: str, **params: Any) -> Json:
+        """botocore retries neither a write that meets a transaction, nor a transaction that is cancelled."""
+        for wait in (0.05, 0.2, 0.5, 1):
             try:
-                self.aws.call("dynamodb", "TransactWriteItems", TransactItems=named)
-                return
+                return self.aws.call("dynamodb", operation, **params)
             except ClientError as error:
-                codes = [reason.get("Code") for reason in error.response.get("CancellationReasons", ())]
-                if "ConditionalCheckFailed" in codes:
-                    (body,) = actions[codes.index("ConditionalCheckFailed")].values()
-                    raise ConditionFailed(body.get("Key") or body["Item"]) from None
-                if wait is None or not {"TransactionConflict", "ThrottlingError"} & set(codes):
+                if RETRYABLE.isdisjoint(codes := _codes(error)) or "ConditionalCheckFailed" in codes:
                     raise
                 self.aws.clock.sleep(wait)
+        return self.aws.call("dynamodb", operation, **params)
 
     def get(self, partition: str, name: str) -> Json | None:
         reply = self.aws.call("dynamodb", "GetItem", TableName=self.name, Key=key(partition, name), ConsistentRead=True)

@@ -7,10 +7,10 @@ from typing import ClassVar, Self
 
 from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import Request
-from undrift.kinds.base import Call, Failure, Kind, Section, Shape, items_of
+from undrift.kinds.base import Call, Kind, Section, Shape, items_of
 from undrift.kinds.tags import Tag, Tagging, check_count, controller_tags, reserved, tagged
 from undrift.model.event import UNSHOWN, Effect
-from undrift.model.plan import Plan
+from undrift.model.plan import Failure, Plan
 from undrift.model.resource import Items, Live
 
 FLAGS = {True: " (propagated)", False: " (not propagated)"}

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, Request
-from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
+from undrift.kinds.base import Call, Item, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, Write
 from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
@@ -14,7 +14,7 @@ from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
 from undrift.kinds.values import fields_of, service_from
 from undrift.model.event import Effect
 from undrift.model.packets import Service, canonical_cidr
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import DIRECTIONS, Items, Live, Refused, within
 
 MAX_ENTRIES = 40  # For each direction and address family, with the quota fully raised.

@@ -7,12 +7,12 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Failure, Section, Shape
+from undrift.kinds.base import Section, Shape
 from undrift.kinds.ec2.base import TAG_WRITES, Ec2Kind, ec2_id
 from undrift.kinds.ec2.group_calls import CALLS
 from undrift.kinds.ec2.rules import INTERNET, Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
 from undrift.kinds.tags import EC2_TAG_CALLS, TAGS, controller_owned, controller_tags, tag_items
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import DIRECTIONS, Items, Live, key_of, within
 
 BALANCER_RULES = ("elbv2.k8s.aws/targetGroupBinding=shared", "kubernetes.io/rule/nlb/")

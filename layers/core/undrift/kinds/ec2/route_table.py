@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, Request
-from undrift.kinds.base import Call, Failure, Item, Section, Shape, deletion
+from undrift.kinds.base import Call, Item, Section, Shape, deletion
 from undrift.kinds.ec2.associations import SUBNETS, SubnetHolder, association_calls
 from undrift.kinds.ec2.base import TAG_WRITES, ec2_id
 from undrift.kinds.tags import EC2_TAG_CALLS, TAGS
 from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.packets import canonical_cidr, overlap
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Items, Live, Refused, key_of, section_of, within
 
 BLACKHOLE = " (blackhole)"

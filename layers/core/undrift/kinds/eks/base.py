@@ -9,9 +9,9 @@ from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import Request
-from undrift.kinds.base import Call, Failure, Item, Kind, Update
+from undrift.kinds.base import Call, Item, Kind, Update
 from undrift.kinds.tags import TAGGING_API_CALLS, Tagging, added_map, check_count, removed, reserved, tagged
-from undrift.model.plan import Step
+from undrift.model.plan import Failure, Step
 from undrift.model.resource import Items, Live, Refused, within
 
 NOT_FOUND = "ResourceNotFoundException"

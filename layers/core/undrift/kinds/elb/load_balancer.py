@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, batches, error_code
 from undrift.aws.fields import Request
-from undrift.kinds.base import Call, Failure, Item, Kind, Section, Shape, deletion
+from undrift.kinds.base import Call, Item, Kind, Section, Shape, deletion
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.elb import web_acl
 from undrift.kinds.elb.web_acl import ATTACHED, WEB_ACL
@@ -28,7 +28,7 @@ from undrift.kinds.tags import (
 from undrift.kinds.values import switch
 from undrift.model.event import Effect
 from undrift.model.incident import Change
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, Refused, changed, key_of, section_of, within
 
 ELB = "elasticloadbalancing"

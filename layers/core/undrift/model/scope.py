@@ -1,0 +1,27 @@
+"""What `--vpc` or `--cluster` has adopted. A scope's name is a VPC's id, or `cluster/NAME`."""
+
+from msgspec import Struct
+
+from undrift.model.resource import Policy
+
+CLUSTER = "cluster/"
+
+
+class Newcomer(Struct, frozen=True):
+    fingerprint: str  # Of the baseline that adopting it would store.
+    since: float
+
+
+class Scope(Struct, frozen=True, omit_defaults=True):
+    policy: Policy = Policy()  # For newcomers.
+    # What has been found in it, and is guarded or forgotten. A member stays one if it drifts out or is deleted.
+    members: tuple[str, ...] = ()
+    waiting: dict[str, Newcomer] = {}
+
+
+def cluster_scope(name: str) -> str:
+    return CLUSTER + name
+
+
+def cluster_in(scope: str) -> str | None:
+    return scope.removeprefix(CLUSTER) if scope.startswith(CLUSTER) else None
