@@ -13,7 +13,7 @@ from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
 from undrift.model.event import Effect
 from undrift.model.incident import Change
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, key_of, section_of
 
 
@@ -142,15 +142,6 @@ class Footprint(NamedTuple):
     subnets: set[str]
     groups: set[str]
     listing: Callable[[str], Mapping[str, Json]]  # The VPC's objects by id, for a noun such as `Subnet`. Read once.
-
-
-class Failure(Enum):
-    """What a failed write means."""
-
-    CONFLICT = auto()  # The read was stale, or someone else wrote first: read again.
-    RETRYABLE = auto()
-    QUOTA = auto()  # A quota: plan again with `Live.full`.
-    TERMINAL = auto()
 
 
 class Update(NamedTuple):

@@ -3,7 +3,7 @@
 from undrift.aws.clients import Aws
 from undrift.impact.survey import footprint, named_vpc
 from undrift.kinds.registry import all_kinds
-from undrift.storage.scopes import cluster_in
+from undrift.model.scope import cluster_in
 
 
 def discover(aws: Aws, scope: str | None) -> list[str]:

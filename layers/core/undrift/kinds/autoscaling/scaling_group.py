@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Failure, Footprint, Kind, Reading, items_of
+from undrift.kinds.base import Call, Footprint, Kind, Reading, items_of
 from undrift.kinds.tags import TAGS, Tag, Tagging, reserved, tag_reading, tagged
 from undrift.model.event import UNSHOWN, Effect
+from undrift.model.plan import Failure
 from undrift.model.resource import Live
 
 PROPAGATED, NOT_PROPAGATED = " (propagated)", " (not propagated)"

@@ -7,13 +7,13 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Failure, Footprint, Reading, Section, Shape, called
+from undrift.kinds.base import Footprint, Reading, Section, Shape, called
 from undrift.kinds.controllers import controller_owned
 from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
 from undrift.kinds.ec2.group_calls import DELETION, rule_calls
 from undrift.kinds.ec2.rules import INTERNET, Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
 from undrift.kinds.tags import tag_items, tag_reading
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Items, Live, key_of, section_of, within
 
 BALANCER_RULES = ("elbv2.k8s.aws/targetGroupBinding=shared", "kubernetes.io/rule/nlb/")

@@ -6,12 +6,12 @@ from typing import ClassVar, NamedTuple, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Failure, Footprint, Item, Reading, Section, Shape, called, deletion
+from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, deletion
 from undrift.kinds.ec2.associations import Associations
 from undrift.kinds.ec2.base import Ec2Kind, ec2_id, ec2_tags
 from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.packets import canonical_cidr, overlap
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Items, Live, Refused, within
 
 _BLACKHOLE = " (blackhole)"

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds import tags
-from undrift.kinds.base import Failure, Item, Kind, Section, Selector, Update
-from undrift.model.plan import Step
+from undrift.kinds.base import Item, Kind, Section, Selector, Update
+from undrift.model.plan import Failure, Step
 from undrift.model.resource import Items, Live, Refused, within
 
 NOT_FOUND = "ResourceNotFoundException"

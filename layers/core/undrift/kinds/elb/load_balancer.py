@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, batches, error_code, halving
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Failure, Footprint, Item, Kind, Reading, Section, Selector, Shape, called, deletion
+from undrift.kinds.base import Call, Footprint, Item, Kind, Reading, Section, Selector, Shape, called, deletion
 from undrift.kinds.controllers import controller_owned, tagged_for
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.elb.attributes import ATTRIBUTES, worth_listing
 from undrift.kinds.elb.web_acl import ABSENT, ATTACHED, ELB, WEB_ACL, takes_one
 from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
 from undrift.model.event import Effect
-from undrift.model.plan import Plan, Step
+from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, Refused, changed, section_of, within
 
 TERRAFORM = ("aws_lb", "aws_alb")
