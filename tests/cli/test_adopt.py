@@ -112,7 +112,7 @@ def test_recent_writers_are_suggested_but_no_person_or_trusted_role(box, undrift
 def test_in_a_busy_account_the_history_is_asked_within_its_rate_and_the_budget(box, undrift, tag):
     tag(box.estate.node_group, "x", "role-atlantis")
     for number in range(60):
-        tag(box.estate.nat_gateway, str(number), "role-noise")
+        tag(box.estate.internet_gateway, str(number), "role-noise")
     box.advance(300)
 
     ran = undrift("adopt", "--cluster", "demo", "--dry-run", "--json")

@@ -67,6 +67,7 @@ def conform(box, tmp_path, capsys):
         adopted = exported(file)
         assert resource in adopted, "`--cluster` does not find it"
         assert resource in kind.find(box.aws(), box.estate.vpc), "`--vpc` does not find it"
+        assert resource in kind.find(box.aws(), None), "`--all` does not find it"
         baseline, before = adopted[resource], read().items
         assert within(baseline.items, section.name), "The case leaves the section empty"
         assert baseline.items == kind.adopt(read()).items, "`export` loses something"

@@ -31,6 +31,13 @@ def dry_runs_and_limits(_: Account, call: Call) -> None:
         require(not by_id, "InvalidParameterCombination", "Ids cannot be used with the parameter maxResults.")
 
 
+@checks("ec2", "DescribeNatGateways")
+def match_every_gateway(_: Account, call: Call) -> None:
+    """moto takes `*` literally in this call's filters."""
+    if "Filter" in call.params:
+        call.params["Filter"] = [each for each in call.params["Filter"] if "*" not in each["Values"]]
+
+
 @follows("ec2", "DeleteSubnet")
 def drop_associations(account: Account, call: Call) -> None:
     ec2, subnet = account.moto.ec2, call.params["SubnetId"]
