@@ -3,6 +3,7 @@
 import pytest
 
 from undrift.controller.compare import compare
+from undrift.kinds.registry import kind_of
 from undrift.model.incident import State
 from undrift.model.resource import Mode, Refused
 from undrift.model.scope import cluster_scope
@@ -13,6 +14,12 @@ from undrift_sandbox.estate import attach_managed_web_acl, run_controllers
 
 DEMO = "cluster/demo"
 ROLE = "arn:aws:iam::123456789012:role/any"
+
+
+def like(expected, resources):
+    """Those of the kinds that a test spells out. The conformance test covers any other kind."""
+    kinds = set(map(kind_of, expected))
+    return {resource for resource in resources if kind_of(resource) in kinds}
 
 
 def new_group(box, name="extra"):
@@ -68,8 +75,8 @@ def test_a_cluster_is_its_parts_and_not_what_a_controller_owns(box, monkeypatch)
         *(*e.private_subnets, *e.public_subnets, *e.nodegroup_arns, *e.scaling_group_arns),
     }
 
-    assert set(discover(box.aws(), cluster_scope(e.cluster))) - {e.default_group} == parts
-    assert set(discover(box.aws(), e.vpc)) == parts | {e.default_group, e.main_route_table, foreign}
+    assert like(parts, discover(box.aws(), cluster_scope(e.cluster))) - {e.default_group} == parts
+    assert like(parts, discover(box.aws(), e.vpc)) == parts | {e.default_group, e.main_route_table, foreign}
     everything = set(discover(box.aws(), None))
     assert everything > parts
     assert nlb not in everything
@@ -217,7 +224,8 @@ def test_forgetting_a_cluster_spares_what_another_guarded_one_shares(box, adopt,
     sweeps(box, 0, 3700)
 
     shared = {e.vpc, e.acl, e.private_route_table, e.public_route_table, *e.private_subnets[:2], e.public_subnets[0]}
-    assert release.spared == dict.fromkeys(shared, "twin")
+    unshared = {e.cluster_arn, e.node_group, e.alb, *e.nodegroup_arns, *e.scaling_group_arns}
+    assert (like(shared | unshared, release.spared), set(release.spared.values())) == (shared, {"twin"})
     assert guarded(box).keys() >= {twin, *shared}
     assert guarded(box).keys().isdisjoint([e.cluster_arn, e.node_group, e.private_subnets[2], *e.nodegroup_arns])
     assert list(runtime.scopes.all()) == ["cluster/twin"] * by_name
