@@ -19,7 +19,7 @@ help: ## List the targets
 
 install: .venv/.installed ## Install the CLI and the sandbox into .venv
 
-demo: .venv/.installed ## Run the five cases on an embedded account: no AWS account, no Docker
+demo: .venv/.installed ## Run the six cases on an embedded account: no AWS account, no Docker
 	@$(BIN)/undrift demo
 
 test: .venv/.dev ## Run the tests, and hold the calls that they made to the template's IAM policies

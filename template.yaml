@@ -139,7 +139,7 @@ Mappings:
         - ec2:DisassociateRouteTable
       # end
     Stack:
-      Table: [dynamodb:DeleteItem, dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query, dynamodb:UpdateItem]
+      Table: [dynamodb:BatchGetItem, dynamodb:DeleteItem, dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query, dynamodb:UpdateItem]
       Inspect:
         - cloudformation:DescribeStacks
         - events:DescribeRule
@@ -976,7 +976,7 @@ Resources:
 
 Outputs:
   Version:
-    Value: 0.1.0
+    Value: 0.2.0
   StackName:
     Value: !Ref AWS::StackName
   TableName:

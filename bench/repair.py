@@ -118,7 +118,7 @@ def measure(scratch: Path) -> Iterator[Row]:
         group = rig.estate.node_group
         rig.adopt([group])
         unguarded = _unguarded(rig)
-        rig.runtime().brake.release()  # Its table item is there from a deployment's first repair on.
+        rig.runtime().brake.release("")  # Its table item is there from a deployment's first repair on.
         ours, custodian, floor = (Side(rig, code, group) for code in (rig.built, *_peers(rig, scratch)))
         require(ours.round_trips == 4, "undrift did not lease, read, ask the brake and journal before its repair")
 

@@ -120,8 +120,8 @@ def test_repairs_are_granted_on_every_type_that_they_require_and_on_no_other():
 def test_the_role_uses_every_action_that_it_is_granted(tmp_path):
     with Sandbox(clock=FakeClock(), parameters=OPTIONS) as box:
         havoc, path = Havoc(box), tmp_path / "baseline.yaml"
-        assert undrift(box, "adopt", "--vpc", box.estate.vpc, "--yes") == 0
-        path.write_text(f"version: 1\nresources:\n  {havoc.unprotected}:\n    web_acl: none\n")
+        assert undrift(box, "adopt", "--vpc", box.estate.vpc, "--mode", "enforce", "--yes") == 0
+        path.write_text(f"version: 1\nresources:\n  {havoc.unprotected}:\n    mode: enforce\n    web_acl: none\n")
         assert undrift(box, "import", str(path), "--yes") == 0
         havoc.wreak()
         box.advance(400)
@@ -186,7 +186,9 @@ def test_the_policies_for_people_cover_their_commands():
         on_call("fix", "--all")
         box.advance(60)
         table = box.estate.public_route_table
-        on_call("undo", next(each.id for each in box.runtime().history.list([table]) if each.state == "fixed"))
+        on_call(
+            "undo", next(each.id for each in box.runtime().history.list([table]) if each.state == "fixed"), "--force"
+        )
         on_call("accept", table)
         on_call("doctor", "--canary")
         on_call("pause", vpc, "--for", "1h", "--reason", "Maintenance")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.engine.scene import SSH, TERRAFORM, Scene
+from undrift.alerts.wording import impacts
 from undrift.model.event import Event
 from undrift.model.incident import Incident
 from undrift.model.resource import Baseline
@@ -23,13 +24,14 @@ from undrift_cli.baseline_file import load
 from undrift_sandbox import FakeClock, Sandbox
 
 FIXTURES = Path(__file__).parent / "fixtures"
+QUIET, OPEN = "format-1.json", "format-1-open-incidents.json"
 STORED_AT = 1_798_762_100
 BODIES = {"incident": Incident, "outbox": Waiting, "scope": Scope, "forgotten": int, "state": LastSweep}
 ATTRIBUTES = {"baseline": Baseline, "break_glass": Pause, "inbox": Event}
 
 
-def rows():
-    text = (FIXTURES / "format-1.json").read_text()
+def rows(*names):
+    text = "[" + ",".join((FIXTURES / name).read_text().strip()[1:-1] for name in names or (QUIET, OPEN)) + "]"
     return json.loads(text, object_hook=lambda value: {"B": b64decode(value["B"])} if "B" in value else value)
 
 
@@ -51,7 +53,7 @@ def opened(attribute):
 @pytest.fixture
 def scene():
     with Sandbox(clock=FakeClock(STORED_AT)) as box:
-        for row in rows():
+        for row in rows(QUIET):
             box.runtime().table.write("PutItem", Item=row)
         yield Scene(box)
 
@@ -89,6 +91,44 @@ def test_the_engine_carries_on_from_a_stored_table(scene):
     assert scene.baseline(estate.acl).items["tags/team"] == "new"
     assert SSH not in scene.live(estate.alb_group)
     assert scene.guards(estate.private_route_table)[0].pause.reason == "outage"
+
+
+def test_open_incidents_and_modes_survive_the_upgrade():
+    with Sandbox(clock=FakeClock(1_798_770_290)) as box:
+        scene, estate = Scene(box), box.estate
+        for row in rows(OPEN):
+            box.runtime().table.write("PutItem", Item=row)
+        stored = {resource: guard.baseline for resource, guard in scene.runtime.store.guards().items()}
+        before = {incident.id: impacts(incident) for incident in scene.incidents()}
+        scene.revoke(estate.node_group, "egress/all 0.0.0.0/0", "role-ci")
+        scene.tag(estate.vpc, "team", "mine")
+        scene.tag(estate.public_subnets[0], "lost", "event")
+        route = {"DestinationCidrBlock": "192.168.0.0/24", "NatGatewayId": estate.nat_gateway}
+        scene.ec2().create_route(RouteTableId=estate.private_route_table, **route)
+        scene.authorize(estate.control_plane_group)
+        scene.lose_events()
+        box.account.history.clear()
+        box.advance(1800)
+
+        assert {resource: guard.baseline for resource, guard in scene.runtime.store.guards().items()} == stored
+        assert Counter(baseline.policy.mode for baseline in stored.values()) == {"console": 5, "alert": 1, "enforce": 1}
+        assert scene.runtime.scopes.get("cluster/demo").policy.mode == "console"
+        assert scene.outcomes() == [
+            "alerted other-caller",
+            "held fight",
+            "unfixable unfixable",
+            "alerted no-cause",
+            "reverted",
+        ]
+        assert {incident.id: impacts(incident) for incident in scene.incidents()} == before
+        assert any(sentence.startswith("Cluster DNS (UDP 53)") for told in before.values() for sentence in told)
+        assert scene.operations() == ["RevokeSecurityGroupIngress"]
+
+
+def test_a_version_1_file_that_omits_the_mode_means_console(tmp_path):
+    (tmp_path / "file.yaml").write_text("version: 1\nresources:\n  vpc-0a1b2c3d: {tags: {}}\n")
+
+    assert load(tmp_path / "file.yaml").baselines[0].policy.mode == "console"
 
 
 def test_a_stored_baseline_file_still_says_what_the_table_does(scene):

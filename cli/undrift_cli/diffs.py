@@ -6,7 +6,8 @@ from undrift.alerts import wording
 from undrift.alerts.commands import Deployment, next_commands
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
-from undrift.model.incident import Change, Incident, Severity
+from undrift.model.finding import Severity
+from undrift.model.incident import Change, Incident
 from undrift_cli.terminal import COMMAND, Line, Span, indented
 
 SIGNS = {"+": "green", "-": "red", "~": "yellow"}

@@ -17,6 +17,8 @@ from undrift.model.resource import Refused
 from undrift.settings import Settings
 from undrift_cli.terminal import COMMAND, Line, Terminal
 
+FORMAT_1_STACKS = "0.1."
+
 
 class Host(NamedTuple):
     """For a program that runs commands in an account of its own, as the demo does."""
@@ -133,6 +135,11 @@ class Writing(Deployed):
 
     def approve(self, plan: Iterable[Line]) -> bool:
         """Shows where and what. False for a dry run; raises Refused unless the operator agrees."""
+        if not self.dry_run and self.outputs.get("Version", "").startswith(FORMAT_1_STACKS):
+            raise Refused(
+                f"stack {self.stack!r} is at {self.outputs['Version']}, and could not read what this CLI writes:"
+                " deploy this version first, or use a CLI of that one"
+            )
         term, asking = self.term, not (self.yes or self.dry_run)
         # Whoever is asked must see the plan, even with stdout in a file.
         show = term.note if asking and term.interactive and not term.out.is_terminal else term.say

@@ -28,7 +28,7 @@ COMMANDS = {
     "status": ("status.status", "Show what is guarded, and what needs attention."),
     "doctor": ("doctor.doctor", "Check that the installation works."),
     "replay": ("replay.replay", "Show how CloudTrail records are read, offline."),
-    "demo": ("local.demo", "Watch five faults being repaired in an embedded account."),
+    "demo": ("local.demo", "Watch six faults being dealt with in an embedded account."),
     "sandbox": ("local.sandbox", "Serve that account as a local AWS endpoint."),
 }
 

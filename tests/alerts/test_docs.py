@@ -36,7 +36,7 @@ def test_a_page_is_resolved_by_a_group_that_holds_its_incident(incident):
         events = names["pagerduty_events"](json.loads(as_json(compose(incidents, PLACE))), "key")
         return [(event["event_action"], event["dedup_key"]) for event in events]
 
-    cut, name = Impact(("DNS was cut.",)), incident().id
+    cut, name = Impact(cut=("DNS was cut.",)), incident().id
     assert actions(incident(State.HELD, impact=cut)) == [("trigger", name)]
     assert actions(incident(State.FIXED, impact=cut), incident(State.ALERTED, 1)) == [("resolve", name)]
 

@@ -36,7 +36,7 @@ def test_other_peoples_text_stays_text(incident, many):
         "changes": [Change(f"tags/{MARKUP}", MARKUP, None)],
         "caller": Caller(MARKUP, True, MARKUP, MARKUP, MARKUP),
         "detail": MARKUP,
-        "impact": Impact((MARKUP,)),
+        "impact": Impact(cut=(MARKUP,)),
     }
     payload = posted(*(incident(State.UNFIXABLE, n, **fields) for n in range(many)))
     words = payload["text"] + shown(payload)

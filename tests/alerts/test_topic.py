@@ -36,7 +36,9 @@ def watch(aws, failing="", code=""):
 
 def test_subscribers_get_json_with_attributes_and_email_gets_text(mailed, incident):
     sent = watch(mailed.aws())
-    publish(mailed.aws(), mailed.settings, [incident(State.ALERTED, impact=Impact((f"DNS was cut\n{'x' * 200}.",)))])
+    publish(
+        mailed.aws(), mailed.settings, [incident(State.ALERTED, impact=Impact(cut=(f"DNS was cut\n{'x' * 200}.",)))]
+    )
 
     [alert] = mailed.alerts
     assert (alert["version"], alert["dedup_key"]) == (1, incident().id)

@@ -50,7 +50,7 @@ def test_every_state_says_what_happened_what_was_done_and_what_to_type(incident,
 
 
 def test_each_reason_for_leaving_drift_has_its_own_words(incident):
-    reasons = set(Reason) - {Reason.NONE, Reason.UNFIXABLE, Reason.LEFTOVER, Reason.FIX}
+    reasons = set(Reason) - {Reason.NONE, Reason.UNFIXABLE, Reason.LEFTOVER, Reason.RESTORE, Reason.FIX}
     said = {wording.outcome(incident(State.HELD if r in HOLDS else State.ALERTED, reason=r)) for r in reasons}
     assert len(said) == len(reasons)
     assert not any(words.startswith("It began") for words in said)
@@ -75,7 +75,7 @@ def test_spans(seconds, words):
 
 
 def test_an_impact_opens_the_alert_and_the_rest_follow(incident):
-    cut = incident(impact=Impact((DNS,), ("Port 22 was opened.",)))
+    cut = incident(impact=Impact(cut=(DNS,), exposed=("Port 22 was opened.",)))
     alert = compose([cut], PLACE)
     assert alert.summary.startswith(f"{DNS} Role Admin in the console changed")
     assert text.subject(alert).startswith(f"[undrift] {DNS}")
@@ -84,7 +84,7 @@ def test_an_impact_opens_the_alert_and_the_rest_follow(incident):
 
 
 def test_the_end_of_an_outage_does_not_read_like_a_new_one(incident):
-    opened, ended = (compose([incident(s, impact=Impact((DNS,)))], PLACE) for s in (State.ALERTED, State.RESOLVED))
+    opened, ended = (compose([incident(s, impact=Impact(cut=(DNS,)))], PLACE) for s in (State.ALERTED, State.RESOLVED))
     assert ended.summary == f"Ended: {opened.summary}"
     assert (opened.state, ended.state) == ("open", "resolved")
     assert opened.dedup_key == ended.dedup_key == incident().id

@@ -65,7 +65,7 @@ def test_adopting_again_changes_the_policy_and_keeps_the_drift(box, undrift, gro
     baseline = guarded(box)[group].baseline
     assert (baseline.policy.mode, baseline.policy.trust) == ("alert", (f"{ROLE}atlantis",))
     assert baseline.items["tags/team"] == "platform"
-    assert "~ mode: console -> alert" in ran.out
+    assert "~ mode: protect -> alert" in ran.out
     assert f"+ trust {ROLE}atlantis" in ran.out
 
 

@@ -203,7 +203,7 @@ REFUSED = [
     (one(GROUP, "tags:", "  a: b", "  aws:cloudformation:stack-name: x"), 5, "reserved by AWS"),
     (one(GROUP, "tags:", "  a: [b]"), 4, "expected one value"),
     (one(GROUP, "tags:", "  a: !Ref Team"), 4, "'!Ref'"),
-    (one(GROUP, "mode: strict"), 3, "'alert', 'console' or 'enforce'"),
+    (one(GROUP, "mode: strict"), 3, "'alert', 'console', 'protect' or 'enforce'"),
     (one(GROUP, "trust:", f"- {ROLE}", "- arn:aws:sts::111122223333:assumed-role/ci/x"), 5, "is a session"),
     (one(GROUP, "unlisted:", "  egress: keep", "  routes: keep"), 5, "unknown section 'routes'"),
     (one(GROUP, "ignore:", "- tags/a", "- routes/*"), 5, "can match nothing"),

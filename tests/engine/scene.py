@@ -7,7 +7,8 @@ from undrift.kinds.ec2.rules import Reach
 from undrift.model.incident import State
 from undrift.model.resource import edited
 from undrift.operations import baselines, fix
-from undrift.operations.commit import commit
+from undrift.operations.commit import commit, pausing
+from undrift.operations.pauses import new_pause
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"
 CONSOLE = "arn:aws:iam::123456789012:role/Admin"
@@ -36,6 +37,10 @@ class Scene:
         new = replace(old, items=edited(old.items, edits or {}), policy=replace(old.policy, **policy or {}), **fields)
         self.store(baselines.import_baselines(self.runtime, [new]))
         self.hush()
+
+    def pausing(self, *resources, seconds):
+        pause = new_pause(seconds, "outage", OPERATOR, self.box.clock.now())
+        return [pausing(guard, pause) for guard in self.guards(*resources)]
 
     def hush(self):
         self.box.advance(11, sweeps=False)
@@ -74,12 +79,12 @@ class Scene:
     def operations(self):
         return [call.operation for call in self.writes()]
 
-    def fix(self, resource):
+    def fix(self, resource, force=False):
         (job,), _ = fix.plan_fix(self.runtime, self.guards(resource))
-        return fix.carry_out(self.runtime, job, OPERATOR)
+        return fix.carry_out(self.runtime, job, OPERATOR, force)
 
-    def undo(self, incident):
-        return fix.carry_out(self.runtime, fix.plan_undo(self.runtime, incident.id), OPERATOR)
+    def undo(self, incident, force=False):
+        return fix.carry_out(self.runtime, fix.plan_undo(self.runtime, incident.id), OPERATOR, force)
 
     def lose_events(self):
         self.box.events.clear()

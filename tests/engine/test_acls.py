@@ -126,7 +126,7 @@ def test_a_full_acl_makes_room_first_when_that_cuts_nothing(scene):
     scene.entry("create", acl, 10, "deny", cidr="192.0.2.0/24")
     scene.adopt(acl)
     scene.entry("delete", acl, 10)
-    scene.entry("create", acl, 20, "deny", cidr="198.51.100.0/24")
+    scene.entry("create", acl, 20, "deny", cidr="172.16.0.0/24")
     scene.box.events.reverse()
     scene.box.advance(120)
 

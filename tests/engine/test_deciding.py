@@ -7,10 +7,10 @@ from undrift.model.resource import Mode
 
 TEAM = "tags/team"
 TABLE = {
-    "console": ("alerted", "reverted", "reverted"),
-    "role-terraform": ("followed", "followed", "followed"),
-    "role-ci": ("alerted", "alerted", "reverted"),
-    None: ("alerted", "alerted", "reverted"),
+    "console": ("alerted", "reverted", "reverted", "reverted"),
+    "role-terraform": ("followed", "followed", "followed", "followed"),
+    "role-ci": ("alerted", "alerted", "alerted", "reverted"),
+    None: ("alerted", "alerted", "alerted", "reverted"),
 }
 
 

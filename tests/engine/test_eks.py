@@ -69,7 +69,7 @@ def test_three_kinds_of_drift_converge_one_update_at_a_time(scene, cluster):
     for config in (
         NO_AUDIT,
         {"resourcesVpcConfig": {"publicAccessCidrs": ["0.0.0.0/0"]}},
-        {"deletionProtection": True},
+        {"upgradePolicy": {"supportType": "STANDARD"}},
     ):
         update(scene, **config)
         finish_unheard(scene)
@@ -190,7 +190,7 @@ def test_bounds_labels_and_taints_are_reverted(scene, nodegroup):
     taint = {"key": "CriticalAddonsOnly", "value": "true"}
     update_nodegroup(
         scene,
-        scalingConfig={"maxSize": 50},
+        scalingConfig={"maxSize": 5},
         labels={"addOrUpdateLabels": {"mine": "yes"}, "removeLabels": ["role"]},
         taints={"addOrUpdateTaints": [taint | {"key": "other", "effect": "NO_EXECUTE"}]},
     )

@@ -17,7 +17,7 @@ def vpc(scene):
 
 
 def pause(scene, *resources, seconds=3600):
-    scene.store(pauses.pause(scene.runtime, scene.guards(*resources), seconds, "outage", OPERATOR))
+    scene.store(scene.pausing(*resources, seconds=seconds))
     scene.hush()
 
 

@@ -3,7 +3,7 @@ import pytest
 from tests.engine.scene import TERRAFORM
 from undrift.kinds.elb.load_balancer import KIND, PRIVATE_LINK, PrivateLink
 from undrift.kinds.elb.web_acl import ATTACHED
-from undrift.model.resource import Live
+from undrift.model.resource import Live, Mode
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT, attach_managed_web_acl
 
 FAIL_OPEN = "attributes/waf.fail_open.enabled"
@@ -83,8 +83,8 @@ def test_a_baseline_that_says_nothing_of_waf_leaves_a_new_acl_alone(scene):
     assert (scene.live(alb)[ATTACHED], scene.incidents()) == (attached, [])
 
 
-def test_a_baseline_that_requires_none_detaches(scene):
-    alb = scene.adopt(own_alb(scene))
+def test_a_baseline_that_requires_none_detaches_under_enforce(scene):
+    alb = scene.adopt(own_alb(scene), mode=Mode.ENFORCE)
     scene.rewrite(alb, sections=(*scene.baseline(alb).sections, "web_acl"))
     attach_other(scene, alb, "console")
     scene.box.drain()

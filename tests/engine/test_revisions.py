@@ -74,7 +74,7 @@ def test_every_action_is_in_the_history_with_its_caller_and_is_announced(scene):
         "adopted": lambda: baselines.adopt(runtime, [vpc]),
         "imported": lambda: baselines.import_baselines(runtime, [replace(scene.baseline(vpc), items={})]),
         "accepted": lambda: baselines.accept(runtime, scene.guards(vpc)),
-        "paused": lambda: pauses.pause(runtime, scene.guards(vpc), 600, "outage", OPERATOR),
+        "paused": lambda: scene.pausing(vpc, seconds=600),
         "resumed": lambda: pauses.resume(runtime, scene.guards(vpc)),
         "forgotten": lambda: baselines.forget(scene.guards(vpc)),
     }

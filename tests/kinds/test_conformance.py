@@ -89,7 +89,9 @@ def conform(box, tmp_path, capsys):
         assert {section_of(change["item"]) for change in incident["changes"]} == {section.name}
         assert incident["id"] in json.dumps(box.alerts)
         for change in (Change(each["item"], each["before"], each["after"]) for each in incident["changes"]):
-            assert (resource if section.shape is Shape.ONE else key_of(change.ref)) in section.phrase(resource, change)
+            assert (resource if section.shape is Shape.ONE else key_of(change.ref)) in section.phrase(
+                resource, change.ref, change.after is None
+            )
         if section.reach is WriteReach.REVERT:
             assert read().items == before
         else:

@@ -1,5 +1,6 @@
 """Impact from a real edit to the published alert."""
 
+from undrift.alerts.wording import impacts
 from undrift.controller.compare import compare
 from undrift.model.incident import Reason, State
 
@@ -77,4 +78,4 @@ def test_a_subnet_moved_from_the_console_is_put_back_and_its_cut_reported(box, a
     box.advance(60, sweeps=False)
 
     assert drift(box, estate.acl) == []
-    assert latest(box, estate.acl).impact.cut[0].endswith(f"by the move of {subnet} from {estate.acl}.")
+    assert impacts(latest(box, estate.acl))[0].endswith(f"by the move of {subnet} from {estate.acl}.")

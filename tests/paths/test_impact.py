@@ -6,13 +6,27 @@ from collections import Counter
 
 import pytest
 
-from undrift.impact.changes import impact_of, impacts_of, plain_impact
+from undrift.alerts.findings import told
+from undrift.impact.changes import findings_of, plain_findings
 from undrift.model.incident import Change, Impact
 from undrift_sandbox.gaps.nodegroups import IMAGE
 
 ALLOW_ALL = "allow all 0.0.0.0/0"
 TCP_ONLY = Change("ingress/100", ALLOW_ALL, "allow tcp:0-65535 0.0.0.0/0")
 NO_EGRESS = Change("egress/all 0.0.0.0/0", "", None)
+
+
+def in_words(findings):
+    cut, exposed = (tuple(told(one) for one in findings if one.outage is outage) for outage in (True, False))
+    return Impact(cut=cut, exposed=exposed)
+
+
+def impacts_of(aws, drifts):
+    return {resource: in_words(findings) for resource, findings in findings_of(aws, drifts).items()}
+
+
+def impact_of(aws, resource, changes):
+    return impacts_of(aws, {resource: changes})[resource]
 
 
 def added(*refs):
@@ -136,7 +150,7 @@ def test_a_rule_that_opens_a_port_to_the_internet(box, key, start):
 
     assert impact == Impact(exposed=(f"{start} opened to the internet by ingress rule {key} of {group}.",))
     assert [call.operation for call in box.calls] == ["DescribeSecurityGroups"]
-    assert plain_impact(group, added(f"ingress/{key}")).exposed
+    assert in_words(plain_findings(group, added(f"ingress/{key}"))).exposed
 
 
 def test_an_acl_exposes_only_what_a_public_interface_takes(box):

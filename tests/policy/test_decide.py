@@ -6,10 +6,20 @@ from tests.policy.story import Story
 
 REVERT = "revert to wanted"
 TABLE = {
-    "console": {"alert": "report alert-mode", "console": REVERT, "enforce": REVERT},
-    "trusted": {"alert": "follow", "console": "follow", "enforce": "follow"},
-    "other": {"alert": "report alert-mode", "console": "report other-caller", "enforce": REVERT},
-    "nobody": {"alert": "report alert-mode", "console": "report no-cause", "enforce": REVERT},
+    "console": {"alert": "report alert-mode", "console": REVERT, "protect": REVERT, "enforce": REVERT},
+    "trusted": {"alert": "follow", "console": "follow", "protect": "follow", "enforce": "follow"},
+    "other": {
+        "alert": "report alert-mode",
+        "console": "report other-caller",
+        "protect": "report other-caller",
+        "enforce": REVERT,
+    },
+    "nobody": {
+        "alert": "report alert-mode",
+        "console": "report no-cause",
+        "protect": "report no-cause",
+        "enforce": REVERT,
+    },
 }
 
 

@@ -39,7 +39,7 @@ def edits(box):
             name=estate.cluster, resourcesVpcConfig={"publicAccessCidrs": ["0.0.0.0/0"]}
         ),
         "eks-nodegroup": lambda: eks.update_nodegroup_config(
-            clusterName=estate.cluster, nodegroupName=estate.nodegroups[1], scalingConfig={"maxSize": 60}
+            clusterName=estate.cluster, nodegroupName=estate.nodegroups[1], scalingConfig={"maxSize": 4}
         ),
         "eks-tags": lambda: eks.tag_resource(resourceArn=estate.nodegroup_arns[0], tags={"team": "unknown"}),
         "auto-scaling-tags": lambda: box.client("autoscaling").create_or_update_tags(

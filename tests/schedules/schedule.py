@@ -15,7 +15,7 @@ from tests.schedules.world import FAULTS, SWEEP, World
 from undrift.model import timers
 from undrift.model.resource import Mode, Refused
 from undrift.operations import baselines, fix, pauses
-from undrift.operations.commit import commit
+from undrift.operations.commit import commit, pausing
 from undrift.storage.queue import Recheck
 from undrift_sandbox.callers import identity
 
@@ -158,9 +158,8 @@ class Schedule(World):
         return self.runtime.store.guards([resource]).values()
 
     def pause(self, resource, seconds):
-        self._revise(
-            "pause", lambda: pauses.pause(self.runtime, self._guards(resource), seconds, "outage", OPERATOR_ARN)
-        )
+        new = pauses.new_pause(seconds, "outage", OPERATOR_ARN, self.clock.now())
+        self._revise("pause", lambda: [pausing(guard, new) for guard in self._guards(resource)])
 
     def resume(self, resource):
         self._revise("resume", lambda: pauses.resume(self.runtime, self._guards(resource)))

@@ -43,6 +43,11 @@ class Table:
         partition, name = self._place(request)
         return {"Item": partition[name]} if name in partition else {}
 
+    def BatchGetItem(self, request):
+        ((table, wanted),) = request["RequestItems"].items()
+        found = (self.GetItem(wanted | {"Key": key}) for key in wanted["Keys"])
+        return {"Responses": {table: [reply["Item"] for reply in found if reply]}}
+
     def Query(self, request):
         assert request["ConsistentRead"]
         partition = self.partitions[_given(request)[":pk"]["S"]]

@@ -17,7 +17,7 @@ RARE = [
 EXPECTED = COMMON + RARE
 
 CALLS = [
-    *("UpdateItem", "PutItem", "DeleteItem", "GetItem", "Query", "SendMessageBatch", "Publish", "LookupEvents"),
+    *("UpdateItem", "PutItem", "DeleteItem", "Query", "SendMessageBatch", "Publish", "LookupEvents"),
     *("DescribeNetworkAcls", "DescribeSecurityGroups", "DescribeSecurityGroupRules", "CreateTags", "DeleteTags"),
     *("CreateNetworkAclEntry", "ReplaceNetworkAclEntry", "DeleteNetworkAclEntry"),
     *("AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress", "UpdateSecurityGroupRuleDescriptionsIngress"),

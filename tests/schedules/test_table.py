@@ -8,6 +8,7 @@ from tests.schedules.facts import CONSOLE, TRUSTED
 from tests.schedules.schedule import Schedule
 from tests.schedules.table import Table
 from tests.schedules.workers import Mishap
+from undrift.storage.table import key
 
 
 def outcome(call):
@@ -15,7 +16,7 @@ def outcome(call):
         reply = call()
     except ClientError as error:
         return error.response["Error"]["Code"], error.response.get("Item")
-    return None, {name: reply[name] for name in ("Item", "Items", "Attributes") if reply.get(name)}
+    return None, {name: reply[name] for name in ("Item", "Items", "Attributes", "Responses") if reply.get(name)}
 
 
 def test_it_agrees_with_moto(bare, monkeypatch):
@@ -35,6 +36,8 @@ def test_it_agrees_with_moto(bare, monkeypatch):
         schedule.put(CONSOLE, ACL, "tags/team", "b")
         schedule.pause(GROUP, 100)
         schedule.wait(1)
+    wanted = {"Keys": [key("guard", name) for name in (ACL, "acl-0000000f")], "ConsistentRead": True}
+    calls.append(("BatchGetItem", {"RequestItems": {bare.settings.table_name: wanted}}))
 
     ours, motos, refusals = Table(), bare.client("dynamodb", "admin"), 0
     for operation, params in calls:

@@ -62,7 +62,7 @@ def _resources(service, operation, params):
         case "cloudformation":
             return [arn(service, f"stack/{params['StackName']}/any")]
         case "dynamodb":
-            return [arn(service, f"table/{params['TableName']}")]
+            return [arn(service, f"table/{name}") for name in params.get("RequestItems") or [params["TableName"]]]
         case "events":
             return [arn(service, f"rule/{params.get('Name') or params['Rule']}")]
         case "secretsmanager":

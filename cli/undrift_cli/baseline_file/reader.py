@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from undrift.kinds.base import Item, Kind, Section, Shape
 from undrift.kinds.registry import all_kinds, find_kind, kind_of
 from undrift.model.resource import Baseline, Items, Policy, Refused, section_of
-from undrift.operations.baselines import check_trust
+from undrift.operations.trust import check_trust
 from undrift_cli.baseline_file import tree
 from undrift_cli.baseline_file.forms import VERSION, FileForm, Form, PolicyForm, fields, fold, resource_form, unknown
 from undrift_cli.baseline_file.tree import Fault, Map, Seq

@@ -12,11 +12,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift.controller.compare import existing
-from undrift.model.resource import Mode, Policy, Refused
+from undrift.model.resource import NEW_POLICY, Mode, Refused
 from undrift.model.scope import Scope
 from undrift.operations import baselines, scopes
 from undrift.operations.commit import Revision
 from undrift.operations.discovery import discover
+from undrift.operations.trust import check_trust, with_policy
 from undrift_cli import trails, writers
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Writing
@@ -35,7 +36,8 @@ def adopt(
     mode: Annotated[
         Mode | None,
         typer.Option(
-            case_sensitive=False, help="Revert nothing, console edits (the default), or all but trusted ones."
+            case_sensitive=False,
+            help="Revert nothing; console edits; those and anyone's cuts (the default); or all but trusted changes.",
         ),
     ] = None,
     trust: Annotated[
@@ -46,7 +48,7 @@ def adopt(
     """Of a resource that is already guarded, only the policy changes, and `--trust` replaces its list."""
     if which.given == bool(terraform):
         raise Refused(f"give either --terraform FILE, or {FORMS}")
-    trust = [baselines.check_trust(arn.strip()) for arn in trust] if trust else None
+    trust = [check_trust(arn.strip()) for arn in trust] if trust else None
     runtime, scope = cli.runtime, which.scope(cli)
     resources = _from_terraform(cli, terraform) if terraform else _chosen(cli, which)
     known = runtime.scopes.all().get(scope) if scope else None
@@ -112,7 +114,7 @@ def _coverage(
     scope: str, known: Scope | None, resources: list[str], mode: Mode | None, trust: list[str] | None
 ) -> list[Line]:
     """Empty if the scope is remembered just so already."""
-    policy = baselines.with_policy(known.policy if known else Policy(), mode, trust)
+    policy = with_policy(known.policy if known else NEW_POLICY, mode, trust)
     if known and known.policy == policy and set(resources) <= set(known.members):
         return []
     return [f"Sweeps will adopt newcomers in {scope_name(scope)}, in {policy.mode} mode."]

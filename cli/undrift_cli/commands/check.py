@@ -9,11 +9,13 @@ from botocore.exceptions import BotoCoreError, ClientError
 from msgspec import to_builtins
 
 from undrift.alerts.callers import who
-from undrift.alerts.phrases import count, sentence
+from undrift.alerts.findings import told
+from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift.controller.compare import Comparison, compare
-from undrift.impact.changes import impacts_of, plain_impact
-from undrift.model.incident import Change, Impact
+from undrift.impact.changes import findings_of, plain_findings
+from undrift.model.finding import Finding
+from undrift.model.incident import Change
 from undrift.model.resource import Drift
 from undrift.model.status import NEVER_DRIFTED, Guard, ItemStatus
 from undrift_cli.diffs import change_line, title
@@ -44,7 +46,7 @@ def check(
     found.sort(key=lambda one: not impacts.get(one.guard.resource))
     data = {
         "checked": len(guards),
-        "resources": [_data(one, impacts.get(one.guard.resource, Impact())) for one in found],
+        "resources": [_data(one, impacts.get(one.guard.resource, ())) for one in found],
     }
     cli.term.result(cli.where | data, _lines(cli, which, len(guards), found, impacts))
     return Exit.of(found)
@@ -54,13 +56,13 @@ def _change(item: Drift) -> Change:
     return Change(item.ref, item.want, item.found)
 
 
-def _impacts(cli: Deployed, drifts: Mapping[str, Sequence[Change]]) -> dict[str, Impact]:
+def _impacts(cli: Deployed, drifts: Mapping[str, Sequence[Change]]) -> dict[str, tuple[Finding, ...]]:
     try:
         with cli.term.progress("Tracing what it breaks"):
-            return impacts_of(cli.aws, drifts) if drifts else {}
+            return findings_of(cli.aws, drifts) if drifts else {}
     except (ClientError, BotoCoreError) as error:
         cli.term.warn(f"could not trace what the drift cuts: {explain(error)}")
-        return {resource: plain_impact(resource, changes) for resource, changes in drifts.items()}
+        return {resource: plain_findings(resource, changes) for resource, changes in drifts.items()}
 
 
 def _status(guard: Guard, item: Drift) -> ItemStatus:
@@ -69,7 +71,7 @@ def _status(guard: Guard, item: Drift) -> ItemStatus:
     return status if status.drifting and status.found == item.found else NEVER_DRIFTED
 
 
-def _data(one: Comparison, impact: Impact) -> Json:
+def _data(one: Comparison, impact: Sequence[Finding]) -> Json:
     def item_data(item: Drift) -> Json:
         status = _status(one.guard, item)
         return {
@@ -86,7 +88,10 @@ def _data(one: Comparison, impact: Impact) -> Json:
         "resource": one.guard.resource,
         "deleted": one.live is None,
         "drift": [item_data(item) for item in one.drift],
-        "impact": {"cut": impact.cut, "exposed": impact.exposed},
+        "impact": {
+            "cut": [told(one) for one in impact if one.outage],
+            "exposed": [told(one) for one in impact if not one.outage],
+        },
     }
 
 
@@ -103,7 +108,7 @@ def _drift_line(guard: Guard, item: Drift) -> Line:
 
 
 def _lines(
-    cli: Deployed, which: Which, checked: int, found: list[Comparison], impacts: dict[str, Impact]
+    cli: Deployed, which: Which, checked: int, found: list[Comparison], impacts: dict[str, tuple[Finding, ...]]
 ) -> Iterator[Line]:
     if not found:
         yield [(f"No drift in {count(checked, 'resource')}.", "green")]
@@ -113,9 +118,9 @@ def _lines(
             yield title("-", guard.resource, "deleted")
             yield from indented([cli.suggest("If it is meant to be gone", "forget", guard.resource)], "    ")
         else:
-            impact = impacts.get(guard.resource, Impact())
+            impact = impacts.get(guard.resource, ())
             yield title("~", guard.resource, "paused" if guard.paused(cli.aws.clock.now()) else "")
-            yield from indented(([(sentence(text), "bold red")] for text in (*impact.cut, *impact.exposed)), "    ")
+            yield from indented(([(told(one), "bold red")] for one in impact), "    ")
             yield from indented((_drift_line(guard, item) for item in drift), "    ")
         yield ""
     yield f"Drift in {len(found)} of {count(checked, 'resource')}: + added, - removed, ~ changed since the baseline."

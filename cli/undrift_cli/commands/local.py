@@ -25,6 +25,7 @@ VARIABLES = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ACCESS
 class Case(StrEnum):
     NACL = "nacl"
     EGRESS = "egress"
+    FAILOVER = "failover"
     TAGS = "tags"
     HYBRID = "hybrid"
     WAF = "waf"

@@ -8,7 +8,10 @@ from typing import Annotated
 import typer
 
 from undrift.controller.compare import compare
+from undrift.model.scope import EVERYTHING
+from undrift.model.status import Pause
 from undrift.operations import baselines, pauses, scopes
+from undrift.operations.commit import extend_pauses, pausing
 from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
@@ -56,29 +59,51 @@ def pause(
 ) -> Exit:
     """What changes meanwhile is listed when the pause ends, and stays until someone runs `fix` or `accept`."""
     seconds, guards = seconds_in(duration, "--for"), which.required().guards(cli)
-    store(cli, pauses.pause(cli.runtime, guards.values(), seconds, reason, cli.operator), idle="nothing is guarded")
+    new, scope = pauses.new_pause(seconds, reason, cli.operator, cli.runtime.clock.now()), _wide(cli, which)
+    store(
+        cli,
+        [pausing(guard, new) for guard in guards.values()],
+        idle="nothing is guarded",
+        also=["Whatever undrift starts to guard there meanwhile is paused too."] if scope else [],
+        around=_pausing_scope(cli, scope, new) if scope else None,
+    )
     return Exit.FINE
 
 
 def resume(cli: Writing, which: Which) -> Exit:
     """What changed during the pause stays. Only `--all` releases the brake."""
-    guards = which.required().guards(cli)
-    braked = cli.runtime.brake.notice() is not None
+    guards, scope = which.required().guards(cli), _wide(cli, which)
+    braked = bool(cli.runtime.brake.notices())
     if braked and not which.everything:
         cli.term.note(cli.suggest("The brake is on. To release it", "resume", "--all"))
-    release = braked and which.everything
+    release, wide = braked and which.everything, pauses.paused_within(cli.runtime, scope, guards) if scope else {}
+    also = ["What undrift starts to guard there is no longer paused."] if wide else []
     store(
         cli,
         pauses.resume(cli.runtime, guards.values()),
-        also=["The brake is released, and what it held back is repaired."] if release else [],
-        around=_releasing_brake(cli) if release else None,
+        also=[*also, "The brake is released, and what it held back is repaired."] if release else also,
+        around=_resuming_scopes(cli, wide, release),
         idle="nothing is paused",
         more={"releases_brake": release},
     )
     return Exit.FINE
 
 
+def _wide(cli: Writing, which: Which) -> str | None:
+    return EVERYTHING if which.everything else which.scope(cli)
+
+
 @contextmanager
-def _releasing_brake(cli: Writing) -> Iterator[None]:
+def _pausing_scope(cli: Writing, scope: str, new: Pause) -> Iterator[None]:
+    cli.runtime.pauses.start(scope, new)
     yield
-    pauses.release_brake(cli.runtime, cli.operator)
+    extend_pauses(cli.runtime)
+
+
+@contextmanager
+def _resuming_scopes(cli: Writing, wide: dict[str, Pause], release_brake: bool) -> Iterator[None]:
+    for scope, its_pause in wide.items():
+        cli.runtime.pauses.end(scope, its_pause)
+    yield
+    if release_brake:
+        pauses.release_brake(cli.runtime, cli.operator)

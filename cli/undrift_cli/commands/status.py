@@ -34,7 +34,7 @@ class Standing(NamedTuple):
     scopes: dict[str, Scope]
     incidents: list[Incident]
     pauses: dict[str, Pause]
-    brake: Incident | None
+    brakes: list[Incident]
     sweep: LastSweep | None
 
     @property
@@ -57,11 +57,11 @@ def status(cli: Deployed) -> Exit:
         runtime.scopes.all(),
         worst_first([incident for guard in guards for incident in _open_incidents(guard)]),
         {guard.resource: guard.pause for guard in guards if guard.pause and guard.paused(now)},
-        runtime.brake.notice(),
+        runtime.brake.notices(),
         last_sweep(runtime.table),
     )
     cli.term.result(_data(cli, standing) if cli.as_json else None, _lines(cli, standing, now))
-    return Exit.of(standing.incidents or standing.brake)
+    return Exit.of(standing.incidents or standing.brakes)
 
 
 def _open_incidents(guard: Guard) -> Iterator[Incident]:
@@ -95,7 +95,7 @@ def _data(cli: Deployed, standing: Standing) -> Json:
             {"resource": resource, "until": _time(pause.until), "reason": pause.reason, "by": pause.by}
             for resource, pause in standing.pauses.items()
         ],
-        "brake": shown(standing.brake) if standing.brake else None,
+        "brake": shown(standing.brakes[0]) if standing.brakes else None,
         "last_sweep": sweep and {"ended_at": _time(sweep.ended_at), "checked": sweep.checked, "failed": sweep.failed},
     }
 
@@ -113,7 +113,7 @@ def _summary(cli: Deployed, standing: Standing, now: float) -> Iterator[tuple[st
         yield "Covered", scope_name(name) + waiting
     sweep = sweep_health(standing.sweep, now)
     yield "Last sweep", (sweep.detail, "none" if sweep.ok else "yellow")
-    yield "Brake", ("on", "bold red") if standing.brake else "off"
+    yield "Brake", ("on", "bold red") if standing.brakes else "off"
     tally = ", ".join(f"{name} {len(incidents)}" for name, incidents in standing.groups.items() if incidents)
     yield "Incidents", (tally, "yellow") if tally else ("none open", "green")
 
@@ -122,7 +122,7 @@ def _lines(cli: Deployed, standing: Standing, now: float) -> Iterator[Line]:
     yield cli.heading
     yield ""
     yield from columns([[(label, "bold"), value] for label, value in _summary(cli, standing, now)])
-    for name, incidents in ({"brake": [standing.brake] if standing.brake else []} | standing.groups).items():
+    for name, incidents in ({"brake": standing.brakes} | standing.groups).items():
         if incidents:
             yield ""
             yield [(name.title(), "bold underline")]

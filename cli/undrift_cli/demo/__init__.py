@@ -1,1 +1,1 @@
-"""`undrift demo`: five faults, each played out in a sandbox of its own."""
+"""`undrift demo`: six faults, each played out in a sandbox of its own."""

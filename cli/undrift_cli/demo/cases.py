@@ -1,4 +1,4 @@
-"""The five cases. Each makes its fault with an ordinary AWS client, and reads the outcome back with one."""
+"""The six cases. Each makes its fault with an ordinary AWS client, and reads the outcome back with one."""
 
 import json
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from undrift.aws.clients import Json
-from undrift.model.incident import State
+from undrift.model.incident import Reason, State
 from undrift_cli.demo.stage import Stage
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT
 
@@ -17,12 +17,6 @@ NODE_CIDR, POD_CIDR = "10.48.126.0/23", "10.57.126.0/23"
 
 def _adopt_cluster(stage: Stage) -> None:
     stage.undrift("adopt", "--cluster", stage.estate.cluster, "--yes", last=1)
-
-
-def _write(stage: Stage, name: str, text: str, why: str) -> None:
-    Path(name).write_text(text, encoding="utf-8")
-    stage.tell(name, why)
-    stage.show(([(line, "yellow")] for line in text.splitlines()), "  ")
 
 
 def nacl(stage: Stage) -> None:
@@ -47,16 +41,7 @@ def nacl(stage: Stage) -> None:
 
 def egress(stage: Stage) -> None:
     ec2, group = stage.box.client("ec2", "role-eksctl", "cloudformation.amazonaws.com"), stage.estate.node_group
-    policy = f"""\
-version: 1
-resources:
-  {group}:
-    unlisted: {{egress: keep}}
-    egress:
-      - {{protocol: all, peer: {ANYWHERE}, pinned: true}}
-"""
-    _write(stage, "nodes.yaml", policy, "is not the default policy: it pins one rule, and lets others add their own.")
-    stage.undrift("import", "nodes.yaml", "--yes", last=1)
+    _adopt_cluster(stage)
 
     stage.tell("CloudFormation", "adds two egress rules to the nodes' group, and drops the allow-all rule as it does.")
     peer = [{"GroupId": stage.estate.control_plane_group}]
@@ -64,12 +49,40 @@ resources:
     ec2.authorize_security_group_egress(GroupId=group, IpPermissions=added)
     allow_all = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": ANYWHERE}]}
     ec2.revoke_security_group_egress(GroupId=group, IpPermissions=[allow_all])
+    stage.wait_for_alert()
+    stage.tell("The deploy", "has been quiet for a minute.")
     incident = stage.wait_for_alert()
 
     rules = ec2.describe_security_groups(GroupIds=[group])["SecurityGroups"][0]["IpPermissionsEgress"]
     stage.expect(any(allow_all.items() <= rule.items() for rule in rules), "The allow-all rule is back.")
     stage.expect({443, 8443} <= {rule.get("FromPort") for rule in rules}, "CloudFormation's two rules are still there.")
     stage.expect(incident.impact, "The alert names the paths that were lost.")
+
+
+def failover(stage: Stage) -> None:
+    ec2, estate = stage.box.client("ec2"), stage.estate
+    _adopt_cluster(stage)
+
+    stage.tell("A clean-up script", "deletes the NAT gateway, and the nodes lose their way out.")
+    stage.box.client("ec2", "role-janitor").delete_nat_gateway(NatGatewayId=estate.nat_gateway)
+    stage.tell(PERSON, "makes a new one, and moves the private subnets to a new route table that uses it.")
+    address = ec2.allocate_address(Domain="vpc")["AllocationId"]
+    gateway = ec2.create_nat_gateway(SubnetId=estate.public_subnets[1], AllocationId=address)["NatGateway"]
+    table = ec2.create_route_table(VpcId=estate.vpc)["RouteTable"]["RouteTableId"]
+    ec2.create_route(RouteTableId=table, DestinationCidrBlock=ANYWHERE, NatGatewayId=gateway["NatGatewayId"])
+
+    def associations(of: str) -> list[Json]:
+        return list(ec2.describe_route_tables(RouteTableIds=[of])["RouteTables"][0]["Associations"])
+
+    for old in associations(estate.private_route_table):
+        ec2.replace_route_table_association(AssociationId=old["RouteTableAssociationId"], RouteTableId=table)
+    incident = stage.wait_for_alert(2 * 60)
+
+    moved = {association["SubnetId"] for association in associations(table)}
+    stage.expect(moved == set(estate.private_subnets), "The subnets are still on the table that works.")
+    told = incident.reason == Reason.WOULD_HARM and "would be cut" in incident.outcome
+    stage.expect(told and " accept " in incident.commands[0].command, "The alert says why, and offers `accept` first.")
+    stage.undrift("fix", estate.private_route_table, "--yes", status=2)
 
 
 def tags(stage: Stage) -> None:
@@ -162,6 +175,7 @@ def waf(stage: Stage) -> None:
 CASES: dict[str, tuple[str, Callable[[Stage], None]]] = {
     "nacl": ("A console edit takes cluster DNS down", nacl),
     "egress": ("A deploy removes a rule that it did not own", egress),
+    "failover": ("Reverting a console edit would bring an outage back", failover),
     "tags": ("Tags drift beside ones that AWS reserves", tags),
     "hybrid": ("A small change would replace the cluster", hybrid),
     "waf": ("A controller leaves a load balancer open", waf),

@@ -86,10 +86,10 @@ class Stage:
         if into:
             Path(into).write_text(recorder.content, encoding="utf-8")
 
-    def wait_for_alert(self) -> IncidentView:
+    def wait_for_alert(self, seconds: float = UNTIL_QUIET) -> IncidentView:
         """Lets undrift get on with it, shows its last word, and returns the incident in that."""
         self.box.clock.sleep(DELIVERY)
-        self.box.advance(UNTIL_QUIET)
+        self.box.advance(seconds)
         if not self.box.alerts:
             raise Unexpected("no alert was published")
         self.alerts += convert(self.box.alerts, list[AlertView])

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from undrift.alerts.findings import foretold
 from undrift.aws.clients import Aws
 from undrift.controller.compare import read_whole
 from undrift.impact.changes import NETWORK_SECTIONS, on_the_network
-from undrift.impact.review import planned_cuts
+from undrift.impact.drifts import planned_cuts
 from undrift.kinds.ec2.route_table import route_value
 from undrift.model.incident import Change
 from undrift.model.resource import Refused, key_of, section_of, within
@@ -21,7 +22,7 @@ from undrift_cli.terraform.resources import TYPES, Attributes
 REMOTE = "remote_network_config"
 
 
-class FindingKind(StrEnum):
+class PlanFault(StrEnum):
     REPLACES_CLUSTER = "replaces-cluster"
     DELETES_CLUSTER = "deletes-cluster"
     CUTS_PATH = "cuts-path"
@@ -29,18 +30,18 @@ class FindingKind(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Finding(Struct, frozen=True):
+class PlanFinding(Struct, frozen=True):
     resource: str
-    kind: FindingKind
+    kind: PlanFault
     message: str
     advice: str = ""
 
     @property
     def blocks(self) -> bool:
-        return self.kind is not FindingKind.UNKNOWN
+        return self.kind is not PlanFault.UNKNOWN
 
 
-def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[Finding]:
+def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[PlanFinding]:
     """The worst first. Paths are those of every cluster near a change, guarded or not."""
     document = load(path)
     if document.planned_values is None and document.resource_changes is None:
@@ -53,7 +54,7 @@ def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[Findin
     taken_over = list(filter(None, (_taken_over(change, guards) for change in changes)))
     effects = Effects(changes, {resource: live.items for resource, live in read_whole(aws, taken_over).items()})
     findings = [*_clusters(changes, guards), *_pins(effects, guards), *_paths(aws, effects, guards)]
-    return sorted(findings, key=lambda finding: list(FindingKind).index(finding.kind))
+    return sorted(findings, key=lambda finding: list(PlanFault).index(finding.kind))
 
 
 def _taken_over(planned: ResourceChange, guards: Mapping[str, Guard]) -> str | None:
@@ -66,7 +67,7 @@ def _taken_over(planned: ResourceChange, guards: Mapping[str, Guard]) -> str | N
     return TYPES[planned.type].resource(Attributes(change.after, change.after_unknown))
 
 
-def _clusters(changes: Sequence[ResourceChange], guards: Mapping[str, Guard]) -> Iterator[Finding]:
+def _clusters(changes: Sequence[ResourceChange], guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
     for planned in changes:
         change = planned.change
         if planned.type == "aws_eks_cluster" and "delete" in change.actions:
@@ -75,9 +76,9 @@ def _clusters(changes: Sequence[ResourceChange], guards: Mapping[str, Guard]) ->
                 name = arn.partition("/")[2]
                 if "create" in change.actions:
                     message = f"Cluster {name} would be replaced, and lose everything that runs in it."
-                    yield Finding(arn, FindingKind.REPLACES_CLUSTER, message, _in_place(name, change))
+                    yield PlanFinding(arn, PlanFault.REPLACES_CLUSTER, message, _in_place(name, change))
                 else:
-                    yield Finding(arn, FindingKind.DELETES_CLUSTER, f"Cluster {name} would be deleted.")
+                    yield PlanFinding(arn, PlanFault.DELETES_CLUSTER, f"Cluster {name} would be deleted.")
 
 
 def _in_place(name: str, change: Difference) -> str:
@@ -93,24 +94,24 @@ def _in_place(name: str, change: Difference) -> str:
     return advice + " Other attributes force the replacement too." * any(first != REMOTE for first in forcing)
 
 
-def _pins(effects: Effects, guards: Mapping[str, Guard]) -> Iterator[Finding]:
+def _pins(effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
     for resource, guard in guards.items():
         for ref in guard.baseline.pins:
             if resource in effects.deleted:
-                yield Finding(resource, FindingKind.REMOVES_PIN, f"{resource} would be destroyed, with pinned {ref}.")
+                yield PlanFinding(resource, PlanFault.REMOVES_PIN, f"{resource} would be destroyed, with pinned {ref}.")
             elif (resource, section_of(ref)) in effects.unknown:
                 message = f"Whether {resource} keeps pinned {ref} is unknown until apply."
-                yield Finding(resource, FindingKind.UNKNOWN, message)
+                yield PlanFinding(resource, PlanFault.UNKNOWN, message)
             elif effects.edits.get(resource, {}).get(ref, "") is None:
                 advice = "undrift would put it back. To let it go, first import a baseline that does not pin it."
-                yield Finding(
-                    resource, FindingKind.REMOVES_PIN, f"Pinned {ref} would be removed from {resource}.", advice
+                yield PlanFinding(
+                    resource, PlanFault.REMOVES_PIN, f"Pinned {ref} would be removed from {resource}.", advice
                 )
 
 
-def _paths(aws: Aws, effects: Effects, guards: Mapping[str, Guard]) -> Iterator[Finding]:
-    def unknown(resource: str, why: str) -> Finding:
-        return Finding(resource, FindingKind.UNKNOWN, f"{why}, so its effect on paths is unknown.")
+def _paths(aws: Aws, effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
+    def unknown(resource: str, why: str) -> PlanFinding:
+        return PlanFinding(resource, PlanFault.UNKNOWN, f"{why}, so its effect on paths is unknown.")
 
     for resource, section in sorted(effects.unknown):
         if section in (*NETWORK_SECTIONS, "settings"):
@@ -128,7 +129,7 @@ def _paths(aws: Aws, effects: Effects, guards: Mapping[str, Guard]) -> Iterator[
     for resource in sorted(planned.keys() - lives.keys()):
         yield unknown(resource, f"{resource} does not exist in this account and Region")
     for cut in planned_cuts(aws, {resource: planned[resource] for resource in lives}):
-        yield Finding(cut.resource, FindingKind.CUTS_PATH, cut.sentence)
+        yield PlanFinding(cut.items[0].resource, PlanFault.CUTS_PATH, foretold(cut))
 
 
 def _known_changes(effects: Effects, guards: Mapping[str, Guard]) -> dict[str, list[Change]]:

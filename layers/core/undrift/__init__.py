@@ -1,3 +1,3 @@
 """Guards the AWS resources that an EKS cluster depends on."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

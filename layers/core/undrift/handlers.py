@@ -11,7 +11,7 @@ from undrift.kinds.events import read_record
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.event import Event
-from undrift.storage.queue import Cover, Flush, Message, Recheck, Sweep
+from undrift.storage.queue import Cover, ExtendPauses, Flush, Message, Recheck, Reopen, Sweep
 
 MAX_QUICK_RETRIES = 4
 TIME_FOR_A_PASS = 30
@@ -72,6 +72,14 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
             from undrift.operations.newcomers import cover  # Not needed for a repair.
 
             cover(runtime, scope)
+        case ExtendPauses():
+            from undrift.operations.commit import extend_pauses
+
+            extend_pauses(runtime)
+        case Reopen(vpc):
+            from undrift.controller.restore import wake_restorable
+
+            wake_restorable(runtime, vpc)
         case Recheck(resource, failures):
             try:
                 return _reconcile(runtime, resource, deadline, [])

@@ -31,7 +31,7 @@ class Home:
     def runs_the_demo(self):
         done = self.undrift("demo")
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr
-        return all(case in done.stdout for case in ("nacl", "egress", "tags", "hybrid", "waf"))
+        return all(case in done.stdout for case in ("nacl", "egress", "failover", "tags", "hybrid", "waf"))
 
 
 @pytest.fixture

@@ -50,6 +50,9 @@ def next_commands(incident: Incident, deployment: Deployment) -> list[Command]:
             return [pause, undo] if incident.repairs else [pause]
         case State.REPAIRING:
             return [check, pause]
+        case State.HELD if incident.reason is Reason.WOULD_HARM:
+            force = ["--force"] if any(harm.outage for harm in incident.harms) else []
+            return [accept, command("To restore the baseline anyway", "fix", *force)]
         case State.ALERTED | State.HELD:
             return [fix, accept, release] if incident.reason is Reason.BRAKE else [fix, accept]
         case State.UNFIXABLE:

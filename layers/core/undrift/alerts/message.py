@@ -1,7 +1,7 @@
 """The JSON of an alert, as docs/alerts.md describes it. Fields may be added; any other change raises `version`."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -9,13 +9,16 @@ from msgspec import Struct, json
 
 from undrift.alerts import wording
 from undrift.alerts.commands import Deployment, next_commands
+from undrift.alerts.findings import foretold, told
 from undrift.alerts.phrases import clip
 from undrift.kinds.registry import console_link, find_kind
-from undrift.model.incident import Change, Incident, Severity, State
+from undrift.model.finding import Finding, FindingKind, Severity
+from undrift.model.incident import Change, Incident, State
 
 Openness = Literal["open", "resolved"]
 SEVERITIES = list(Severity)  # The mildest first.
 MAX_VALUE = 2000
+MAX_ITEMS = 5
 
 
 class ChangeView(Struct):
@@ -31,6 +34,22 @@ class ChangeView(Struct):
 class CommandView(Struct):
     purpose: str
     command: str
+
+
+class FindingView(Struct):
+    id: str
+    kind: FindingKind
+    row: Literal["outage", "protection"]  # Of the gate.
+    severity: Severity
+    cluster: str | None
+    items: list[str]
+    message: str
+
+
+def finding_view(finding: Finding, say: Callable[[Finding], str] = told) -> FindingView:
+    items = [f"{item.resource} {item.ref}" for item in finding.items[:MAX_ITEMS]]
+    row: Literal["outage", "protection"] = "outage" if finding.outage else "protection"
+    return FindingView(finding.id, finding.kind, row, finding.severity, finding.cluster or None, items, say(finding))
 
 
 class IncidentView(Struct):
@@ -49,6 +68,7 @@ class IncidentView(Struct):
     outcome: str
     advice: str | None
     impact: list[str]
+    harms: list[FindingView]
     changes: list[ChangeView]
     changes_omitted: int
     origin: str | None
@@ -123,6 +143,7 @@ def view(incident: Incident, deployment: Deployment, most: int | None = None) ->
         outcome=wording.outcome(incident),
         advice=wording.advice(incident) or None,
         impact=wording.impacts(incident)[:most],
+        harms=[finding_view(harm, foretold) for harm in incident.harms[:most]],
         changes=[ChangeView(item=one.ref, before=short(one.before), after=short(one.after)) for one in changes],
         changes_omitted=len(incident.changes) - len(changes),
         origin=wording.origin(incident) or None,

@@ -8,7 +8,8 @@ from undrift.alerts import text
 from undrift.alerts.message import AlertView, IncidentView
 from undrift.alerts.phrases import printable
 from undrift.aws.clients import Json
-from undrift.model.incident import Severity, State
+from undrift.model.finding import Severity
+from undrift.model.incident import State
 
 # Slack takes 50 blocks, 3,000 characters in a text object, and 40,000 in all.
 MAX_CHARACTERS = 2900

@@ -8,13 +8,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from undrift.alerts.callers import known_cure, opponent, short_name, who
+from undrift.alerts.findings import foretold, told
 from undrift.alerts.phrases import clip, count, listed, moment, printable, sentence, span
 from undrift.kinds.registry import find_kind, find_section, kind_of
 from undrift.model import timers
-from undrift.model.incident import Change, Incident, Reason, State
+from undrift.model.incident import Change, Impact, Incident, Reason, State
 from undrift.model.resource import section_of
 
 MAX_VALUE = 600
+MAX_HARMS = 2
 
 # For an operator's action: the headline, and what follows from it.
 AUDITS = {
@@ -34,15 +36,19 @@ WHY_LEFT = {
         f"Not reverted yet: undrift will revert it {span(timers.HISTORY)} after it was first seen,"
         " unless CloudTrail shows that a trusted caller did it."
     ),
+    Reason.AWAITING_QUIET: (
+        f"Not reverted yet: undrift will put it back once its caller has been quiet for {span(timers.QUIET)},"
+        " and leave the rest of that change."
+    ),
+    Reason.PENDING: "Not reverted yet: undrift cannot tell whether that is safe, and keeps trying.",
     Reason.NOT_FOLLOWED: "Not reverted, because the caller is trusted, but kept out of the baseline.",
     Reason.BRAKE: "Not reverted: the brake is on.",
     Reason.READ_ONLY: "Not reverted: this deployment is read-only.",
     Reason.PAUSE: "Not reverted: it was changed during a pause.",
     Reason.UNDO: "It was put back with `undo`.",
-    Reason.FIGHT: (
-        f"undrift has stopped reverting it, after {timers.FIGHT_REPAIRS} repairs in {span(timers.FIGHT_WINDOW)}."
-    ),
+    Reason.FIGHT: "undrift has stopped reverting it.",
     Reason.STALE: "Not reverted: another caller had already changed it, so the baseline may be out of date.",
+    Reason.WOULD_HARM: "Not reverted: that would do harm.",
     Reason.PARTIAL: "Not reverted: undoing only this part of the drift would cut traffic that flows now.",
 }
 TALLIES = {
@@ -74,7 +80,8 @@ def resource_name(resource: str) -> str:
 
 def impacts(incident: Incident) -> list[str]:
     """What the drift cut or exposed, the worst first."""
-    return [sentence(text) for text in (*incident.impact.cut, *incident.impact.exposed)] if incident.impact else []
+    impact = incident.impact or Impact()
+    return [*map(told, impact.findings), *map(sentence, impact.cut + impact.exposed)]
 
 
 def headline(incident: Incident) -> str:
@@ -83,7 +90,8 @@ def headline(incident: Incident) -> str:
     if incident.state in AUDITS:
         return sentence(AUDITS[incident.state][0].format(who=by if incident.caller else "a sweep", what=what))
     if incident.state is State.BRAKED:
-        return "The brake is on: undrift has stopped most repairs."
+        stopped = f"repairing {incident.section}" if incident.section else "most repairs"
+        return f"The brake is on: undrift has stopped {stopped}."
     if not incident.resource:
         return "The brake is off."
     if incident.state is State.DELETED:
@@ -95,10 +103,10 @@ def headline(incident: Incident) -> str:
     if incident.reason is Reason.IMPORTED:
         return sentence(f"{'' if incident.open else 'Ended: '}the imported baseline differs from {where}")
     verb = "keeps changing" if incident.open and incident.reason is Reason.FIGHT else "changed"
-    told = " ".join([*impacts(incident)[:1], sentence(f"{by} {verb} {where}")])
+    said = " ".join([*impacts(incident)[:1], sentence(f"{by} {verb} {where}")])
     if incident.state in (State.RESOLVED, State.FOLLOWED):  # Old news must not read like a new outage.
-        return f"Ended: {told if sections else f'{what} was reported as deleted.'}"
-    return told
+        return f"Ended: {said if sections else f'{what} was reported as deleted.'}"
+    return said
 
 
 def outcome(incident: Incident) -> str:
@@ -122,10 +130,13 @@ def _still_open(incident: Incident) -> str:
             return f"It is pinned, so undrift keeps restoring it. It may be wrong for up to {pace} each time."
         case State.UNFIXABLE:
             return "undrift cannot revert it."
+        case State.BRAKED:
+            return "It still repairs pinned items, reopens required paths and closes exposures."
         case State.DELETED:
             return "undrift never recreates a resource. Its baseline is kept."
         case State.HELD:
-            return f"{why} It stays until someone runs `fix` or `accept`."
+            harms = list(map(foretold, incident.harms[:MAX_HARMS]))
+            return " ".join([why, *harms, "It stays until someone runs `fix` or `accept`."])
         case State.ALERTED if incident.reason is Reason.READ_ONLY and incident.steps:
             more = f"; and {len(incident.steps) - 5} more" if len(incident.steps) > 5 else ""
             return f"{why} undrift would have called {printable('; '.join(incident.steps[:5]))}{more}."
@@ -137,6 +148,8 @@ def _ended(incident: Incident) -> str:
     match incident.state:
         case State.REVERTED if incident.reason is Reason.LEFTOVER:
             return "undrift removed a temporary entry that an interrupted repair had left."
+        case State.REVERTED if incident.reason is Reason.RESTORE:
+            return "undrift put back what reopens the path, and left the rest of that change."
         case State.REVERTED:
             return "undrift reverted it."
         case State.FIXED:

@@ -12,6 +12,7 @@ from undrift.model.incident import Caller
 from undrift.model.resource import Refused
 
 READS = ("cloudtrail:LookupEvents",)  # IAM actions.
+AUTOMATION = tuple(f"{name}.amazonaws.com" for name in ("config", "lambda", "ssm", "states"))
 MAX_LOOKED_UP = 500  # The history gives 50 records a page, and two pages a second.
 
 
@@ -23,6 +24,16 @@ class TrailEntry(NamedTuple):
     caller: Caller
     failed: bool
     request: LoggedRequest
+
+
+def _is_automation(record: Fields) -> bool:
+    """A user agent proves nothing, but claiming this one only ever makes undrift write less."""
+    identity, agent = record["userIdentity"], record["userAgent"].text
+    # A function's own calls have no `invokedBy`. Newer records give the issuer, and AWS's SDKs name the runtime.
+    in_function = identity["inScopeOf"]["issuerType"].text == "AWS::Lambda::Function" or "exec-env/AWS_Lambda" in agent
+    # Systems Manager names the session of a runbook, whose scripts call as any SDK does.
+    in_runbook = identity["arn"].text.rpartition("/")[2].startswith("Automation-")
+    return in_function or in_runbook or any(name.startswith(AUTOMATION) for name in (identity["invokedBy"].text, agent))
 
 
 def _caller(record: Fields) -> Caller:
@@ -43,6 +54,7 @@ def _caller(record: Fields) -> Caller:
         address=record["sourceIPAddress"].text,
         agent=record["userAgent"].text[:300],
         invoked_by=service,
+        automation=_is_automation(record),
     )
 
 

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import batches
 from undrift.controller.runtime import Runtime
-from undrift.impact.changes import impact_of, plain_impact
+from undrift.impact.changes import findings_of, plain_findings
 from undrift.log import log
-from undrift.model.incident import Impact, Incident, Reason, Severity, State
+from undrift.model.finding import Severity
+from undrift.model.incident import Impact, Incident, Reason, State
 from undrift.model.status import ResourceStatus
 from undrift.policy.incidents import is_news
 from undrift.storage.lease import leased
@@ -26,10 +27,10 @@ def _analyse(runtime: Runtime, incident: Incident) -> Impact:
     if incident.state in (State.DELETED, State.FOLLOWED, State.RESOLVED):
         return Impact()
     try:
-        return impact_of(runtime.aws, incident.resource, incident.changes)
+        return Impact(findings_of(runtime.aws, {incident.resource: incident.changes})[incident.resource])
     except Exception:
         log.warning("Could not analyse the impact", exc_info=True, extra={"incident": incident.id})
-        return plain_impact(incident.resource, incident.changes)
+        return Impact(plain_findings(incident.resource, incident.changes))
 
 
 def announce_news(runtime: Runtime, status: ResourceStatus, now: float) -> None:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, batches
+from undrift.impact.changes import on_the_network
 from undrift.kinds.base import Kind
 from undrift.kinds.registry import by_kind, kind_of
-from undrift.model.incident import Caller
+from undrift.model.incident import Caller, Change
 from undrift.model.resource import Baseline, Drift, Live
 from undrift.model.status import Guard
 from undrift.policy.detect import without_controllers
@@ -36,10 +37,10 @@ def differences(baseline: Baseline, live: Live, sections: Collection[str]) -> li
     kind = kind_of(baseline.resource)
     inactive = kind.inactive(baseline.items, live.items)
     found = diff(baseline, live.items, sections, [section.name for section in kind.sections if section.listed_only])
-    return [_described(kind, drift) for drift in found if drift.ref not in inactive]
+    return [_described(kind, baseline.resource, drift) for drift in found if drift.ref not in inactive]
 
 
-def _described(kind: Kind, drift: Drift) -> Drift:
+def _described(kind: Kind, resource: str, drift: Drift) -> Drift:
     section, obstacle = kind.section(drift.ref), kind.obstacle(drift.ref, drift.found, drift.want)
     return replace(
         drift,
@@ -47,6 +48,7 @@ def _described(kind: Kind, drift: Drift) -> Drift:
         metadata=section.metadata,
         exclusive=section.exclusive,
         trusts_anyone=bool(section.trust),
+        on_paths=bool(on_the_network(resource, [Change(drift.ref, drift.want, drift.found)])),
     )
 
 

@@ -1,5 +1,6 @@
-"""One pass over a leased resource: read, detect, decide, plan, journal, apply, announce."""
+"""One pass over a leased resource: read, detect, decide, plan, gate, journal, apply, announce."""
 
+from contextlib import closing
 from functools import partial
 
 from msgspec.structs import replace
@@ -7,25 +8,26 @@ from msgspec.structs import replace
 from undrift.controller.announce import announce_brake, announce_news
 from undrift.controller.apply import apply, follow_updates, plan_edits
 from undrift.controller.compare import differences, trusts
+from undrift.controller.gate import Forecast
 from undrift.controller.lookups import ask_history
 from undrift.controller.review import review
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.log import log
-from undrift.model.decision import Decision, Follow, Question, Report, Request, Revert, Wait
+from undrift.model.decision import Decision, Follow, Objection, Question, Report, Request, Revert, Wait
 from undrift.model.incident import Incident, Reason
 from undrift.model.plan import Plan
-from undrift.model.resource import Drift, Edits, Live, edited, section_of
+from undrift.model.resource import Drift, Edits, Live, Mode, edited, section_of
 from undrift.model.status import Guard
 from undrift.policy import events, incidents, requests, transitions
 from undrift.policy.attribution import attribute
 from undrift.policy.decide import Situation, decide
 from undrift.policy.detect import detect
 from undrift.policy.due import next_due
+from undrift.policy.gate import Unjudged, judge
 from undrift.storage.queue import MAX_DELAY, Recheck
 
 WRITE_MARGIN = 5  # No write starts this close to the deadline.
-ANSWERS = {Question.HISTORY: ask_history, Question.REVIEW: review}
 
 
 class Pass:
@@ -35,9 +37,10 @@ class Pass:
         self.sections = self._sections(whole)
         self.situation = Situation(request=request)
         self.reverts: dict[str, Revert] = {}
-        self.brake: Incident | None = None
+        self.forecast = Forecast(runtime, guard, deadline)
+        self.brakes: dict[str, Incident | None] = {}  # Each one that has been asked, with its notice if it is on.
         self.asked: set[Question] = set()
-        self.counted = self.revised = False
+        self.revised = False
         self.repairs = self.failures = 0
 
     def _sections(self, whole: bool) -> set[str]:
@@ -56,20 +59,20 @@ class Pass:
         guard.inbox = []
         updating = follow_updates(runtime.aws, guard, self.now)
         live = self.kind.read(runtime.aws, [guard.resource], self.sections, ids=True).get(guard.resource)
-        plan = Plan()
-        if live is None:
-            incidents.note_missing(guard, self.now)
-        else:
-            self._learn(busy=updating or live.busy or live.deleting, deleting=live.deleting)
-            plan = self._choose(live)
-        incidents.close(status, self.now)
-        status.revision, status.passed_at = guard.baseline.revision, self.now
-
-        # An incident is stored before it is announced, so that a crash repeats it under the same id.
-        if plan.chains or self.revised or any(not incident.filed for incident in status.incidents.values()):
-            runtime.store.save(guard, revised=self.revised)
-        if plan.chains:
-            self._apply(plan)
+        with closing(self.forecast):
+            plan = Plan()
+            if live is None:
+                incidents.note_missing(guard, self.now)
+            else:
+                self._learn(busy=updating or live.busy or live.deleting, deleting=live.deleting)
+                plan = self._choose(live)
+            incidents.close(status, self.now)
+            status.revision, status.passed_at = guard.baseline.revision, self.now
+            # An incident is stored before it is announced, so that a crash repeats it under the same id.
+            if plan.chains or self.revised or any(not incident.filed for incident in status.incidents.values()):
+                runtime.store.save(guard, revised=self.revised)
+            if plan.chains:
+                self._apply(plan)
         self._announce()
         return self._wake()
 
@@ -87,11 +90,9 @@ class Pass:
         while True:  # Whatever is learnt on the way calls for deciding again.
             decisions = decide(guard, drifts, self.situation, self.now)
             self.reverts = {ref: decision for ref, decision in decisions.items() if isinstance(decision, Revert)}
-            if edits := {ref: revert.to for ref, revert in self.reverts.items()}:
-                full = any(self.status.items[ref].retry.full for ref in edits)
-                prepared, plan = plan_edits(self.runtime.aws, guard.baseline, replace(live, full=full), edits)
-                if not self._set_aside(plan) and not self._meets_brake():
-                    return self._record(drifts, decisions, prepared, plan)
+            if self.reverts:
+                if cleared := self._clear(live, drifts):
+                    return self._record(drifts, decisions, *cleared)
             elif self._inquire(drifts, decisions):
                 events.resolve_ids(guard, live, self.sections, self.now)
                 attribute(guard, drifts, trusted, self.now)
@@ -106,39 +107,92 @@ class Pass:
     def _automatic(self) -> bool:
         return not any(revert.operator for revert in self.reverts.values())
 
-    def _set_aside(self, plan: Plan) -> bool:
-        """Marks the items that the plan cannot write. Without them, the others must be decided again."""
-        left_out = self.reverts.keys() - {ref for step in plan.steps for ref in step.refs}
+    def _clear(self, live: Live, drifts: list[Drift]) -> tuple[Live, Plan] | None:
+        """Plans the reverts, and takes the plan past the gate and the brake. None if any item is stopped."""
+        edits = {ref: revert.to for ref, revert in self.reverts.items()}
+        full = any(self.status.items[ref].retry.full for ref in edits)
+        try:
+            with self.forecast.reading():
+                live, plan = plan_edits(self.runtime.aws, self.guard.baseline, replace(live, full=full), edits)
+        except Unjudged as why:
+            unplanned = [drift.ref for drift in drifts if drift.ref in edits and not drift.metadata] or list(edits)
+            self._object(dict.fromkeys(unplanned, Objection(unjudged=str(why))))
+            return None
+        left_out = edits.keys() - {ref for step in plan.steps for ref in step.refs}
         for ref in left_out:
             transitions.unplannable(self.status, ref, plan.unfixable.get(ref, "no write can change it"))
-        return bool(left_out)
+        self.forecast.about(live, edits)
+        stopped = left_out or self._meets_gate() or self._meets_brake(drifts)
+        return None if stopped else (live, plan)
 
-    def _meets_brake(self) -> bool:
-        """The brake counts each pass that really writes of its own accord once, and never pinned items."""
-        counts = self._automatic and not self.runtime.settings.read_only
-        if self.counted or not counts or self.reverts.keys() <= set(self.guard.baseline.pins):
+    def _object(self, objections: dict[str, Objection]) -> None:
+        for ref in objections:
+            transitions.objected(self.status, ref, self.now)
+        self._learn(objections=self.situation.objections | objections)
+
+    def _exempt(self) -> set[str]:
+        """Pinned items, and undrift's own leftovers, are repaired whatever they protect and whatever the brake says."""
+        leftovers = (ref for ref, revert in self.reverts.items() if revert.reason is Reason.LEFTOVER)
+        return {*self.guard.baseline.pins, *leftovers}
+
+    def _meets_gate(self) -> bool:
+        if self.situation.request and self.situation.request.force:
             return False
-        self.counted, self.brake = True, self.runtime.brake.admit(self.guard.resource, self.now)
-        self._learn(braked=self.brake is not None)
-        return self.brake is not None
+        insisted = not self._automatic or self.guard.baseline.policy.mode is Mode.ENFORCE
+        objections = judge(self.forecast.changes, self.reverts if insisted else self._exempt(), self.forecast)
+        self._object(objections)
+        return bool(objections)
+
+    def _meets_brake(self, drifts: list[Drift]) -> bool:
+        """Each brake counts a pass once, and only one that really writes of its own accord."""
+        if not self._automatic or self.runtime.settings.read_only:
+            return False
+        counted = self.reverts.keys() - self._exempt()
+        for name in {drift.brake for drift in drifts if drift.ref in counted} - self.brakes.keys():
+            refs = {drift.ref for drift in drifts if drift.ref in counted and drift.brake == name}
+            if all(self.status.items[ref].retry.braked for ref in refs):
+                self.brakes[name] = next((one for one in self.runtime.brake.notices() if one.section == name), None)
+            else:
+                self.brakes[name] = self.runtime.brake.admit(self.guard.resource, name, self.now)
+        refs = {drift.ref for drift in drifts if drift.ref in counted and self.brakes[drift.brake]}
+        stopped = refs - self.forecast.urgent(refs) if refs else set()
+        self._learn(braked=self.situation.braked | stopped)
+        return bool(stopped)
 
     def _inquire(self, drifts: list[Drift], decisions: dict[str, Decision]) -> bool:
         """Answers one kind of question that has not been put in this pass. False if there is none."""
         questions = {ref: decision.ask for ref, decision in decisions.items() if isinstance(decision, Report | Wait)}
-        for question, answer in ANSWERS.items():
-            asking = [drift for drift in drifts if questions.get(drift.ref) is question]
-            if asking and question not in self.asked:
-                self.asked.add(question)
-                answer(self.runtime, self.guard, asking, self.now)
-                self._learn(busy=follow_updates(self.runtime.aws, self.guard, self.now) or self.situation.busy)
-                return True
-        return False
+        question = next((q for q in Question if q in questions.values() and q not in self.asked), None)
+        if question is None:
+            return False
+        self.asked.add(question)
+        asking = [drift for drift in drifts if questions.get(drift.ref) is question]
+        if question is Question.HISTORY:
+            ask_history(self.runtime, self.guard, asking, self.now)
+            self.asked.discard(Question.CUT)  # Who made a cut decides whether it is restored.
+            self._learn(restores={}, busy=follow_updates(self.runtime.aws, self.guard, self.now) or self.situation.busy)
+        elif question is Question.REVIEW:
+            review(self.runtime, self.guard, asking, self.now)
+        else:
+            self._ask_about_cut(asking)
+        return True
+
+    def _ask_about_cut(self, drifts: list[Drift]) -> None:
+        from undrift.controller.restore import answer_cut  # Most repairs need not wait for this import.
+
+        try:
+            with self.forecast.reading():
+                self._learn(restores=answer_cut(self.forecast.around, self.guard, drifts, self.now))
+        except Unjudged as why:
+            self._object({drift.ref: Objection(unjudged=str(why)) for drift in drifts})
 
     def _record(self, drifts: list[Drift], decisions: dict[str, Decision], live: Live, plan: Plan) -> Plan:
         guard, status = self.guard, self.status
         rehearsal = self.runtime.settings.read_only and self._automatic
         if rehearsal:
             decisions |= dict.fromkeys(self.reverts, Report(Reason.READ_ONLY))
+        if self.situation.request:
+            decisions = requests.refuse(self.situation.request, status, decisions, self.now)
         incidents.record(guard, drifts, decisions, self.now)
         incidents.describe(status, self.reverts, plan, live.notes)
         if follows := {drift.ref: drift.found for drift in drifts if isinstance(decisions[drift.ref], Follow)}:
@@ -165,8 +219,8 @@ class Pass:
     def _announce(self) -> None:
         """A failure here must not lose the record of what was just written. `next_due` has it tried again."""
         try:
-            if self.brake:
-                announce_brake(self.runtime, self.brake)
+            for notice in filter(None, self.brakes.values()):
+                announce_brake(self.runtime, notice)
             announce_news(self.runtime, self.status, self.runtime.clock.now())
         except Exception:
             log.exception("Could not announce", extra={"resource": self.guard.resource})

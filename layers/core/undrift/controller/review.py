@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from undrift.alerts.findings import told
 from undrift.controller.runtime import Runtime
-from undrift.impact.changes import impact_of
+from undrift.impact.changes import findings_of
 from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model import timers
@@ -25,9 +26,9 @@ def review(runtime: Runtime, guard: Guard, drifts: Sequence[Drift], now: float) 
     wanted = {ref: guard.baseline.items.get(ref) for ref, item in items.items() if item.drifting}
     try:
         changes = [Change(ref, want, following.get(ref, want)) for ref, want in wanted.items()]
-        cut = impact_of(runtime.aws, guard.resource, changes).cut
+        cut = [found for found in findings_of(runtime.aws, {guard.resource: changes})[guard.resource] if found.outage]
         objections = {drift.ref: _rival(runtime, guard, drift, now) for drift in drifts}
-        objections |= {drift.ref: cut[0] for drift in drifts if cut and not drift.metadata}
+        objections |= {drift.ref: told(cut[0]) for drift in drifts if cut and not drift.metadata}
     except Exception:
         log.warning("Could not check a trusted change", exc_info=True, extra={"resource": guard.resource})
         overdue = (drift.ref for drift in drifts if now >= items[drift.ref].since + timers.HISTORY)

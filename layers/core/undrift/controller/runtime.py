@@ -5,6 +5,7 @@ from undrift.settings import Settings
 from undrift.storage.brake import Brake
 from undrift.storage.incidents import History
 from undrift.storage.outbox import Outbox
+from undrift.storage.pauses import Pauses
 from undrift.storage.queue import Queue
 from undrift.storage.resources import Store
 from undrift.storage.scopes import Scopes
@@ -19,5 +20,6 @@ class Runtime:
         self.history = History(self.table, settings.retention_days)
         self.outbox = Outbox(self.table)
         self.scopes = Scopes(self.table)
+        self.pauses = Pauses(self.table)
         self.brake = Brake(self.table)
         self.queue = Queue(aws, settings.queue_url)

@@ -13,9 +13,10 @@ from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import find_kind
 from undrift.log import log
 from undrift.model import timers
-from undrift.model.incident import Reason
+from undrift.model.incident import Incident, Reason
 from undrift.policy.due import next_due
-from undrift.storage.queue import Cover, Recheck, Sweep
+from undrift.policy.protect import restorable
+from undrift.storage.queue import Cover, ExtendPauses, Recheck, Reopen, Sweep
 from undrift.storage.resources import decode
 from undrift.storage.sweeps import LastSweep, save_sweep
 
@@ -31,7 +32,10 @@ class Swept(NamedTuple):
 
 
 def sweep(runtime: Runtime, job: Sweep, deadline: float) -> Swept:
-    braked = _tidy(runtime) if not job.after and not job.kinds else runtime.brake.notice() is not None
+    notices = runtime.brake.notices()
+    if not job.after and not job.kinds:
+        _tidy(runtime, notices)
+    braked = {notice.section for notice in notices}
     earlier_failures, started_after = job.failed, job.after
     for records in _batches(runtime, job):
         if job.after != started_after and runtime.clock.now() > deadline - HAND_ON_MARGIN:
@@ -44,17 +48,18 @@ def sweep(runtime: Runtime, job: Sweep, deadline: float) -> Swept:
     return Swept(not job.kinds, job.failed - earlier_failures)
 
 
-def _tidy(runtime: Runtime) -> bool:
-    """Picks up what a crash or a lost message left behind. Returns whether the brake is on."""
-    notice = runtime.brake.notice()
+def _tidy(runtime: Runtime, notices: list[Incident]) -> None:
+    """Picks up what a crash or a lost message left behind."""
     try:
-        runtime.queue.send(map(Cover, runtime.scopes.names()))
-        if notice and runtime.clock.now() > notice.seen_at + timers.DELIVERY:
-            announce_brake(runtime, notice, overdue=True)
+        runtime.queue.send(
+            [*map(Cover, runtime.scopes.names()), *([ExtendPauses()] if runtime.pauses.running() else [])]
+        )
+        for notice in notices:
+            if runtime.clock.now() > notice.seen_at + timers.DELIVERY:
+                announce_brake(runtime, notice, overdue=True)
         flush(runtime)
     except Exception:
         log.exception("Could not announce what was waiting")
-    return notice is not None
 
 
 def _batches(runtime: Runtime, job: Sweep) -> Iterator[Records]:
@@ -63,7 +68,7 @@ def _batches(runtime: Runtime, job: Sweep) -> Iterator[Records]:
             yield from batches(records, kind.batch if kind else 1)
 
 
-def _check(runtime: Runtime, records: Records, braked: bool) -> int:
+def _check(runtime: Runtime, records: Records, braked: set[str]) -> int:
     """Returns how many could not be read. More calls would not help a throttled service, so its batch fails whole."""
 
     def read(part: Records) -> list[Comparison]:
@@ -77,10 +82,19 @@ def _check(runtime: Runtime, records: Records, braked: bool) -> int:
         else:
             now = runtime.clock.now()
             runtime.queue.send(Recheck(one.guard.resource) for one in found if _needs_pass(one, braked, now))
+            runtime.queue.send(map(Reopen, {one.guard.baseline.vpc for one in found if _may_cut_by_now(one, now)}))
     return failed
 
 
-def _needs_pass(found: Comparison, braked: bool, now: float) -> bool:
+def _may_cut_by_now(found: Comparison, now: float) -> bool:
+    on_paths = {drift.ref for drift in found.drift if drift.on_paths}
+    braked = (ref for ref, item in found.guard.status.items.items() if item.retry.braked)
+    return bool(on_paths) and not on_paths.isdisjoint(
+        [*braked, *(change.ref for change in restorable(found.guard, now))]
+    )
+
+
+def _needs_pass(found: Comparison, braked: set[str], now: float) -> bool:
     """Drift that has been dealt with, and has not changed, costs no write."""
     guard, live, drifts = found
     status, due = guard.status, next_due(guard)
@@ -92,5 +106,6 @@ def _needs_pass(found: Comparison, braked: bool, now: float) -> bool:
     if (live is None) != bool(status.missing_since):
         return True
     known = {ref: item.found for ref, item in status.items.items() if item.drifting}
-    released = not braked and any(incident.reason is Reason.BRAKE for incident in status.incidents.values())
+    stopped = {change.ref for i in status.incidents.values() if i.reason is Reason.BRAKE for change in i.changes}
+    released = any(drift.ref in stopped and drift.brake not in braked for drift in drifts)
     return released or (live is not None and known != {drift.ref: drift.found for drift in drifts})

@@ -1,69 +1,64 @@
-"""What a set of changes cut or exposed. `network` is imported late: a repair should not wait for it."""
+"""What a drift has cut or exposed. What reads the network is imported late: a repair should not wait for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from undrift.aws.clients import Aws
 from undrift.kinds.ec2 import group
 from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
 from undrift.kinds.registry import kind_of
-from undrift.model.incident import Change, Impact
-from undrift.model.resource import section_of
+from undrift.model.finding import Finding, FindingKind
+from undrift.model.incident import Change
+from undrift.model.resource import Live, section_of
 
 NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets")
 NETWORK_SETTINGS = (PRIVATE, PUBLIC_CIDRS, NODES, PODS)
 
 
-def _is_group(resource: str) -> bool:
+def is_group(resource: str) -> bool:
     return kind_of(resource) is group.KIND
 
 
-def plain_impact(resource: str, changes: Sequence[Change]) -> Impact:
+def plain_findings(resource: str, changes: Sequence[Change]) -> tuple[Finding, ...]:
     """What can be said without reading anything."""
-    return Impact(exposed=(*_always_critical(resource, changes), *_wide_rules(resource, changes)))
+    return (*_always_exposed(resource, changes), *_wide_rules(resource, changes))
 
 
-def impact_of(aws: Aws, resource: str, changes: Sequence[Change]) -> Impact:
-    """Compares the network as it is now, with every change's `before`, and with every `after`."""
-    return impacts_of(aws, {resource: changes})[resource]
+def findings_of(aws: Aws, drifts: Mapping[str, Sequence[Change]]) -> dict[str, tuple[Finding, ...]]:
+    """Compares the network as it is now, with each change's `before`, and with its `after`. Cuts come first.
 
-
-def impacts_of(aws: Aws, drifts: Mapping[str, Sequence[Change]]) -> dict[str, Impact]:
-    """For many resources at once, reading each VPC once. Changes that cannot matter cost no call."""
+    Each VPC is read once, and changes that cannot matter cost no call.
+    """
     relevant = {resource: on_the_network(resource, changes) for resource, changes in drifts.items()}
-    found: dict[str, Impact] = {}
+    found: dict[str, list[Finding]] = {}
     if any(_worth_reading(resource, changes) for resource, changes in relevant.items()):
-        from undrift.impact.review import drift_impacts
+        from undrift.impact.drifts import drift_findings
 
-        found = drift_impacts(aws, {resource: changes for resource, changes in relevant.items() if changes})
-    impacts = {resource: found.get(resource, Impact()) for resource in drifts}
-    return {
-        resource: Impact(impact.cut, _always_critical(resource, drifts[resource]) + impact.exposed)
-        for resource, impact in impacts.items()
-    }
+        found = drift_findings(aws, {resource: changes for resource, changes in relevant.items() if changes})
+    return {resource: (*found.get(resource, ()), *_always_exposed(resource, its)) for resource, its in drifts.items()}
 
 
-def on_the_network(resource: str, changes: Sequence[Change]) -> list[Change]:
+def on_the_network(resource: str, changes: Iterable[Change]) -> list[Change]:
     """Leaves out tags, labels, rule descriptions and the like."""
     return [
         change
         for change in changes
         if section_of(change.ref) in NETWORK_SECTIONS or change.ref in NETWORK_SETTINGS
-        if not _is_group(resource) or None in (change.before, change.after)
+        if not is_group(resource) or None in (change.before, change.after)
     ]
 
 
 def _worth_reading(resource: str, changes: Sequence[Change]) -> bool:
-    only_adds_rules = _is_group(resource) and all(change.before is None for change in changes)
+    only_adds_rules = is_group(resource) and all(change.before is None for change in changes)
     return bool(_wide_rules(resource, changes) if only_adds_rules else changes)
 
 
-def _always_critical(resource: str, changes: Sequence[Change]) -> tuple[str, ...]:
-    return tuple(filter(None, map(kind_of(resource).exposure, changes)))
+def _always_exposed(resource: str, changes: Sequence[Change]) -> Iterable[Finding]:
+    return kind_of(resource).findings(changes, Live(resource, {}), {}, FindingKind.EXPOSURE)
 
 
-def _wide_rules(resource: str, changes: Sequence[Change]) -> list[str]:
-    if not _is_group(resource) or not any(section_of(change.ref) == "ingress" for change in changes):
+def _wide_rules(resource: str, changes: Sequence[Change]) -> list[Finding]:
+    if not is_group(resource) or not any(section_of(change.ref) == "ingress" for change in changes):
         return []
     from undrift.impact.exposure import opened_by_rules
 
-    return opened_by_rules(resource, changes, {})
+    return opened_by_rules(resource, changes, {}, [])

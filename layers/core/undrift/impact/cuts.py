@@ -1,79 +1,127 @@
-"""The paths that a set of changes cuts, in words."""
+"""The paths that a set of changes cuts, and the fewest changes that reopen them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from undrift.impact.evaluate import Answer, Verdict
 from undrift.impact.network import INTERNET, Changes, Cluster, Network
 from undrift.impact.paths import Leg, Path, answers
+from undrift.kinds.ec2 import group
 from undrift.kinds.registry import kind_of
+from undrift.model.finding import Code, Culprit, Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.resource import Items
 
-MAX_NAMED = 6
 # With only so many addresses left, such as a partner's, a way to the internet is as good as cut.
 FEW_ADDRESSES = 1 << 16
+# A write may lose this part of a path's connections: one port or a small public network, but no node of a /24.
+NEGLIGIBLE = 0.001
+
+Edit = tuple[str, Change]  # With its resource.
+Worsened = tuple[Leg, Answer, Answer]  # Before and after.
 
 
-class Cut(NamedTuple):
-    rank: int  # The worst has the lowest.
-    resource: str
-    sentence: str
-
-
-def listed(names: Iterable[str], most: int = MAX_NAMED) -> str:
-    all_names = list(dict.fromkeys(names))
-    shown = all_names if len(all_names) <= most else [*all_names[:most], f"{len(all_names) - most} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
-
-
-def named(resource: str, change: Change) -> str:
-    return kind_of(resource).section(change.ref).phrase(resource, change)
-
-
-def cuts(
-    before: Network, after: Network, changes: Changes, tense: str = "was", also: Network | None = None
-) -> list[Cut]:
+def cuts(before: Network, after: Network, changes: Changes, also: Network | None = None) -> list[Finding]:
     """A leg is cut if it was not blocked before, and is blocked after and in `also`. Being unknown is no cut."""
-    by_item = {(resource, change.ref): change for resource, its in changes.items() for change in its}
+    return [
+        finding
+        for cluster in before.clusters
+        for finding in _findings(Code.BLOCKED, cluster, _newly_blocked(before, after, cluster, also), changes)
+    ]
+
+
+def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
+    """As `cuts`, for required paths alone, and counting those that only get worse or can no longer be followed."""
     found = []
     for cluster in before.clusters:
-        ends: dict[Path, set[str]] = defaultdict(set)
-        culprits: dict[Path, set[tuple[str, str]]] = defaultdict(set)
-        for leg, was, now in _newly_blocked(before, after, also, cluster):
-            ends[leg.path] |= {leg.client.name, f"the bulk of {leg.server.name}" if now.servers else leg.server.name}
-            # A TCP-only entry no longer matches DNS, and the final deny does. The entry is what changed.
-            culprits[leg.path] |= {item[:2] for item in was.used ^ now.used} & by_item.keys()
-        for path, names in ends.items():
-            blamed = sorted(culprits[path] or by_item)
-            where = f"{'between' if len(names) > 1 else 'within'} {listed(sorted(names))}"
-            by = listed((named(item[0], by_item[item]) for item in blamed), 3)
-            sentence = f"{path.subject} ({path.port}) for {cluster.name} {tense} cut {where} by {by}."
-            found.append(Cut(list(Path).index(path), blamed[0][0], sentence))
-    return sorted(found)
+        by_code: dict[Code, list[Worsened]] = defaultdict(list)
+        later = answers(after, cluster, before.items[cluster.arn])
+        for leg, was, now in _paired(answers(before, cluster), later):
+            if leg.path.required and now.share < was.share * (1 - NEGLIGIBLE):
+                by_code[Code.BLOCKED if _is_cut(leg, now) else Code.NARROWED].append((leg, was, now))
+            elif leg.path.required and now.sure < was.sure * (1 - NEGLIGIBLE):
+                by_code[Code.DIVERTED].append((leg, was, now))
+        found += [finding for code in Code for finding in _findings(code, cluster, by_code[code], changes)]
+    return found
+
+
+def any_blocked(network: Network) -> bool:
+    found = (pair for cluster in network.clusters for pair in answers(network, cluster).items())
+    return any(leg.path.required and _is_cut(leg, answer) for leg, answer in found)
+
+
+def reopened(network: Network, edits: Iterable[Edit]) -> dict[tuple[str, Leg], Answer]:
+    """The required legs that are blocked, and would not be after these edits, with their answers then."""
+    after = network.overlaid(by_resource(edits), "after")
+    return {
+        (cluster.arn, leg): answer
+        for cluster in network.clusters
+        for leg, answer, _ in _newly_blocked(after, network, cluster)
+        if leg.path.required
+    }
+
+
+def fewest(network: Network, edits: Sequence[Edit]) -> list[Edit]:
+    """Edits that reopen what they all would, and none of which can be spared. Earlier ones are spared first."""
+    if not edits or not (goal := reopened(network, edits)):
+        return []
+    # A rule only ever allows, so one that no reopened connection uses plays no part.
+    used = {item[:2] for answer in goal.values() for item in answer.used}
+    kept = [(r, change) for r, change in edits if (r, change.ref) in used or kind_of(r) is not group.KIND]
+    for edit in list(kept):
+        rest = [other for other in kept if other != edit]
+        if reopened(network, rest).keys() >= goal.keys():
+            kept = rest
+    return kept
+
+
+def by_resource(edits: Iterable[Edit]) -> dict[str, list[Change]]:
+    changes = defaultdict(list)
+    for resource, change in edits:
+        changes[resource].append(change)
+    return changes
+
+
+def _findings(code: Code, cluster: Cluster, worsened: Iterable[Worsened], changes: Changes) -> Iterator[Finding]:
+    """One for each path, the worst to lose first."""
+    culprits = {(r, c.ref): Culprit(r, c.ref, c.after is None) for r, its in changes.items() for c in its}
+    ends: dict[Path, set[str]] = defaultdict(set)
+    blamed: dict[Path, set[tuple[str, str]]] = defaultdict(set)
+    for leg, was, now in worsened:
+        bulk = code is Code.BLOCKED and now.servers
+        ends[leg.path] |= {leg.client.name, f"the bulk of {leg.server.name}" if bulk else leg.server.name}
+        # A TCP-only entry no longer matches DNS, and the final deny does. The entry is what changed.
+        blamed[leg.path] |= {item[:2] for item in was.used ^ now.used} & culprits.keys()
+    for path in (path for path in Path if path in ends):
+        items, places = tuple(culprits[item] for item in sorted(blamed[path] or culprits)), tuple(sorted(ends[path]))
+        yield Finding(FindingKind.CUT, code, items, cluster.name, path.title, (path.port,), places, path.required)
+
+
+def _paired(earlier: dict[Leg, Answer], later: dict[Leg, Answer]) -> Iterator[Worsened]:
+    """A path through a transit gateway can be cut. Of one whose earlier state is not known, nothing is claimed."""
+    known = {leg: answer for leg, answer in earlier.items() if not answer.unread}
+    # When the private endpoint is switched, the same nodes reach the API at another place. The best way counts.
+    ranked = sorted(known.items(), key=lambda pair: (pair[1].sure, pair[1].share))
+    by_client = {(leg.path, leg.client.place): answer for leg, answer in ranked}
+    for leg, now in later.items():
+        if was := known.get(leg) if leg in earlier else by_client.get((leg.path, leg.client.place)):
+            yield leg, was, now
 
 
 def _blocked(network: Network, cluster: Cluster, wanted: Items) -> dict[Leg, Answer]:
-    found = answers(network, cluster, wanted)
-    return {leg: answer for leg, answer in found.items() if not answer.unread and _is_cut(leg, answer)}
+    return {leg: answer for leg, answer in answers(network, cluster, wanted).items() if _is_cut(leg, answer)}
 
 
 def _newly_blocked(
-    before: Network, after: Network, also: Network | None, cluster: Cluster
-) -> Iterator[tuple[Leg, Answer, Answer]]:
+    before: Network, after: Network, cluster: Cluster, also: Network | None = None
+) -> Iterator[Worsened]:
     blocked = _blocked(after, cluster, before.items[cluster.arn])
     if blocked and also:
         still = _blocked(also, cluster, before.items[cluster.arn])
         blocked = {leg: answer for leg, answer in blocked.items() if leg in still}
     earlier = answers(before, cluster) if blocked else {}
-    # A path through a transit gateway can be cut. Of one whose earlier state is not known, nothing is claimed.
-    passable = {leg: answer for leg, answer in earlier.items() if not answer.unread and not _is_cut(leg, answer)}
-    # When the private endpoint is switched, the same nodes reach the API at another place.
-    by_client = {(leg.path, leg.client.place): answer for leg, answer in passable.items()}
-    for leg, now in blocked.items():
-        if was := passable.get(leg) if leg in earlier else by_client.get((leg.path, leg.client.place)):
-            yield leg, was, now
+    # What was blocked already stands as unread, so that it is neither cut again nor taken for the best way.
+    return _paired({leg: was._replace(unread=was.unread or _is_cut(leg, was)) for leg, was in earlier.items()}, blocked)
 
 
 def _is_cut(leg: Leg, answer: Answer) -> bool:

@@ -6,6 +6,7 @@ connection works, and blocked if none can. Anything between the two is unknown.
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from math import nextafter, prod
 from typing import NamedTuple
 
 from undrift.impact.filters import Filters, Sieve, Unreadable, Used, Way
@@ -29,6 +30,8 @@ class Answer(NamedTuple):
     used: Used = frozenset()
     unread: bool = False  # It is unknown because part of the network is, not because of what is in it.
     servers: int = 0  # How many of the server's addresses may be reachable.
+    share: float = 0  # The part of all connections that may work,
+    sure: float = 0  # and the part that is seen to.
 
 
 class Flow(NamedTuple):
@@ -52,17 +55,20 @@ def evaluate(filters: Filters, flow: Flow) -> Answer:
             return _conclude(flow, _arriving(filters, flow))
         if server.place and server.place.subnet == client.place.subnet:  # ACLs and routes apply between subnets.
             return _conclude(flow, [_group(filters, flow, CLIENT), _group(filters, flow, SERVER)])
-        answers = []
+        answers, weights = [], []
         for way in filters.ways(client.place.subnet, server.addresses):
             part = flow._replace(server=server._replace(addresses=way.addresses))
             answers.append(_conclude(part, _leaving(filters, part, way)))
+            weights.append(_count(boxes(way.addresses)))
     except Unreadable as gap:
-        return Answer(Verdict.UNKNOWN, str(gap), unread=True)
+        return Answer(Verdict.UNKNOWN, str(gap), unread=True, share=1)
     used = frozenset[tuple[str, str, str]]().union(*(answer.used for answer in answers))
     worst = next((answer for answer in answers if answer.verdict is not Verdict.OPEN), answers[0])
     if worst.verdict is Verdict.BLOCKED and any(answer.verdict is not Verdict.BLOCKED for answer in answers):
         worst = Answer(Verdict.UNKNOWN, _partly(worst.reason))
-    return worst._replace(used=used, servers=sum(answer.servers for answer in answers))
+    weighed = [(answer, weight / sum(weights)) for answer, weight in zip(answers, weights, strict=True)]
+    share, sure = sum(a.share * part for a, part in weighed), sum(a.sure * part for a, part in weighed)
+    return worst._replace(used=used, servers=sum(answer.servers for answer in answers), share=share, sure=sure)
 
 
 def _partly(reason: str) -> str:
@@ -72,7 +78,8 @@ def _partly(reason: str) -> str:
 def _conclude(flow: Flow, all_checks: Iterable[Check]) -> Answer:
     checks = list(all_checks)
     used = frozenset(item for _, sieve in checks for item in sieve.used)
-    left = [boxes(end.addresses, flow.ports()) for end in (flow.client, flow.server)]
+    whole = [boxes(end.addresses, flow.ports()) for end in (flow.client, flow.server)]
+    left = list(whole)
     losses = [(side, sieve) for side, sieve in checks if sieve.lost]
     for side, sieve in losses:
         left[side] = minus(left[side], sieve.lost)
@@ -82,7 +89,18 @@ def _conclude(flow: Flow, all_checks: Iterable[Check]) -> Answer:
     everyone = boxes(flow.server.addresses)
     unreachable = minus(everyone, boxes(spans_of(left[SERVER])))
     servers = _count(everyone) - _count(unreachable)
-    return Answer(Verdict.UNKNOWN if doubts else Verdict.OPEN, next(iter(doubts), ""), used, servers=servers)
+    share = prod(sieve.share for _, sieve in checks) * (_connections(*left) / _connections(*whole) if losses else 1)
+    sure = 0 if any(sieve.doubt and sieve.share == 1 for _, sieve in checks) else share
+    return Answer(
+        Verdict.UNKNOWN if doubts else Verdict.OPEN, next(iter(doubts), ""), used, False, servers, share, sure
+    )
+
+
+def _connections(clients: Traffic, servers: Traffic) -> int:
+    """Each side is its addresses by client ports, and a connection needs one port that works at both."""
+    return sum(
+        _count([a]) * _count([b]) * max(0, min(a[3], b[3]) - max(a[2], b[2]) + 1) for a in clients for b in servers
+    )
 
 
 def _count(traffic: Traffic) -> int:
@@ -158,8 +176,13 @@ def _through_nat(filters: Filters, flow: Flow, name: str, nat: Nat) -> Iterator[
     # The gateway picks a port of its own, so an address is lost only if its replies are dropped on every one.
     replies = _reply(filters.acl(nat.subnet, "ingress", flow.server.addresses, flow.ports(NAT_PORTS)), NAT_PORTS)
     heard = boxes(spans_of(minus(boxes(flow.server.addresses, flow.ports(NAT_PORTS)), replies.lost)))
-    doubt = _partly(replies.why) if common(heard, replies.lost) else ""
-    yield SERVER, replies._replace(lost=minus(boxes(flow.server.addresses), heard), doubt=doubt)
+    lost, partly = minus(boxes(flow.server.addresses), heard), common(heard, replies.lost)
+    if not partly:
+        yield SERVER, replies._replace(lost=lost)
+        return
+    ports = boxes([(0, 0)], flow.ports(NAT_PORTS))
+    share = min(1 - _connections(ports, partly) / _connections(ports, heard), nextafter(1, 0))
+    yield SERVER, replies._replace(lost=lost, doubt=_partly(replies.why), share=share)
 
 
 def _route(way: Way, end: End, arrives: bool) -> Sieve:

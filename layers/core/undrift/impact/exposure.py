@@ -1,13 +1,13 @@
-"""The ports that a set of changes opens to the internet, in words."""
+"""The ports that a set of changes opens to the internet."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from undrift.impact.cuts import listed, named
 from undrift.impact.filters import Filters, Unreadable
 from undrift.impact.network import Network, Place, boxes, internet, is_ipv6, spans_of
 from undrift.kinds.ec2.route_table import is_blackhole
 from undrift.kinds.ec2.rules import Reach
+from undrift.model.finding import Code, Culprit, Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.packets import Box, Service, Traffic, common, minus
 from undrift.model.resource import Items, edited, key_of, section_of, within
@@ -16,6 +16,8 @@ PORTS = [Service(protocol, 0, 65535).span for protocol in (6, 17)]
 # A port is open to the internet when a block of this many public addresses reaches it: a /8, or an IPv6 /16.
 WIDE = {False: 1 << 24, True: 1 << 112}
 PUBLIC = [box for ipv6 in WIDE for ports in PORTS for box in boxes(internet(ipv6), ports)]
+# What is meant to be public. In the form of `_ports`, for both families.
+WEB = [Box(0, 1, *Service(6, port, port).span) for port in (80, 443)]
 
 
 def _ports(traffic: Traffic) -> Traffic:
@@ -28,32 +30,33 @@ def _by_rules(keys: Iterable[str]) -> Traffic:
     return _ports(common(PUBLIC, [Box.of(rule.peer, rule.service) for rule in map(Reach.parse, keys) if rule.is_cidr]))
 
 
-def _sentence(ports: Traffic, where: str, by: Iterable[str]) -> str:
+def _finding(ports: Traffic, resource: str, changes: Iterable[Change], subnets: Iterable[str] = ()) -> Finding:
     merged: list[list[int]] = []
     for low, high in sorted(box[2:] for box in ports):
         if merged and low <= merged[-1][1] + 1:
             merged[-1][1] = max(merged[-1][1], high)
         else:
             merged.append([low, high])
-    services = [Service(low >> 16, low & 0xFFFF, high & 0xFFFF) for low, high in merged]
-    names = listed(f"{service.name.upper()} {service.ports}" for service in services)
-    if [service.span for service in services] == PORTS:
-        subject = "Every port was"
-    else:
-        subject = f"Port {names} was" if len(merged) == 1 and merged[0][0] == merged[0][1] else f"Ports {names} were"
-    return f"{subject} opened to the internet{where} by {listed(by, 3)}."
+    services = (Service(low >> 16, low & 0xFFFF, high & 0xFFFF) for low, high in merged)
+    names = tuple(f"{service.name.upper()} {service.ports}" for service in services)
+    items = tuple(Culprit(resource, change.ref, change.after is None) for change in changes)
+    return Finding(FindingKind.EXPOSURE, Code.OPEN_PORTS, items, ports=names, places=tuple(sorted(subnets)))
 
 
-def opened_by_rules(group: str, changes: Sequence[Change], items: Items) -> list[str]:
+def admitted(groups: Iterable[Items], ignored: Traffic) -> Traffic:
+    """The ports that any of these groups opens to the internet."""
+    return minus(_by_rules(key for items in groups for key in within(items, "ingress")), ignored)
+
+
+def opened_by_rules(group: str, changes: Sequence[Change], items: Items, ignored: Traffic) -> list[Finding]:
     """`items` are the group's other rules, as far as they are known. What they had open already is no news."""
     added = [c for c in changes if section_of(c.ref) == "ingress" and c.before is None and c.after is not None]
-    wide = {change: ports for change in added if (ports := _by_rules([key_of(change.ref)]))}
+    wide = {change: ports for change in added if (ports := minus(_by_rules([key_of(change.ref)]), ignored))}
     if not wide:
         return []
-    already = _by_rules(within(edited(items, {change.ref: change.before for change in changes}), "ingress"))
+    already = admitted([edited(items, {change.ref: change.before for change in changes})], [])
     new = {change: rest for change, ports in wide.items() if (rest := minus(ports, already))}
-    ports = [box for rest in new.values() for box in rest]
-    return [_sentence(ports, "", (named(group, change) for change in new))] if new else []
+    return [_finding([box for rest in new.values() for box in rest], group, new)] if new else []
 
 
 def _reaching(filters: Filters, subnet: str) -> Traffic | None:
@@ -89,18 +92,18 @@ def opened_subnets(before: Network, after: Network) -> dict[str, Traffic]:
 
 
 def opened_by_network(
-    network: Network,
     opened: dict[str, Traffic],
     interfaces: Iterable[tuple[Place, bool]],
+    groups: dict[str, Items],
     resource: str,
     changes: Sequence[Change],
-) -> list[str]:
+    ignored: Traffic,
+) -> list[Finding]:
     """`interfaces` are those with a public address, each with whether it is IPv6."""
     ports, subnets = [], set()
     for place, ipv6 in interfaces:
-        rules = (key for group in place.groups for key in within(network.items.get(group, {}), "ingress"))
-        if both := [box for box in common(opened[place.subnet], _by_rules(rules)) if box.first_address == ipv6]:
+        admits = admitted((groups.get(group, {}) for group in place.groups), ignored)
+        if both := [box for box in common(opened[place.subnet], admits) if box.first_address == ipv6]:
             ports += both
             subnets.add(place.subnet)
-    by = (named(resource, change) for change in changes)
-    return [_sentence(ports, f" in {listed(sorted(subnets))}", by)] if ports else []
+    return [_finding(ports, resource, changes, subnets)] if ports else []

@@ -23,6 +23,7 @@ class Sieve(NamedTuple):
     why: str = ""
     doubt: str = ""
     used: Used = frozenset()
+    share: float = 1  # Below 1, the doubt is only which of them: this part gets through.
 
 
 class Way(NamedTuple):

@@ -42,12 +42,6 @@ class Path(Enum):
         self.title, self.service, self.required = title, Service.parse(service), required
 
     @property
-    def subject(self) -> str:
-        """The title, as the start of a sentence."""
-        rest = self.title[0].lower() + self.title[1:]
-        return f"The path from {rest.replace('control', 'the control')}" if " to " in rest else self.title
-
-    @property
     def port(self) -> str:
         return f"{self.service.name.upper()} {self.service.ports}"
 
@@ -98,7 +92,7 @@ def answers(network: Network, cluster: Cluster, wanted: Items | None = None) -> 
             found[leg] = evaluate(filters, Flow(leg.client, leg.server, leg.path.service))
         else:
             end = leg.server if leg.client.addresses else leg.client
-            found[leg] = Answer(Verdict.UNKNOWN, f"the addresses of {end.name} are not known", unread=True)
+            found[leg] = Answer(Verdict.UNKNOWN, f"the addresses of {end.name} are not known", unread=True, share=1)
     return {leg: _admitted(filters, cluster, leg, answer) for leg, answer in found.items()}
 
 
@@ -156,7 +150,7 @@ def _admitted(filters: Filters, cluster: Cluster, leg: Leg, answer: Answer) -> A
             return Answer(Verdict.BLOCKED, f"{remote} is not a remote network of the cluster", answer.used)
     elif leg.path is Path.API:
         answer = noting(PRIVATE) if leg.server.place else noting(PRIVATE, PUBLIC_CIDRS)
-        if not leg.server.place and answer.verdict is Verdict.OPEN:
+        if not leg.server.place and answer.sure:
             return _at_public_endpoint(filters, settings, leg, answer)
     return answer
 
@@ -171,4 +165,5 @@ def _at_public_endpoint(filters: Filters, settings: Items, leg: Leg, answer: Ans
         return answer
     if all(nats) and not common(sources, allowed):
         return Answer(Verdict.BLOCKED, "the public endpoint's CIDRs leave out the NAT gateway's address", answer.used)
-    return Answer(Verdict.UNKNOWN, "the public endpoint's CIDRs may leave out a node's public address", answer.used)
+    doubt = "the public endpoint's CIDRs may leave out a node's public address"
+    return Answer(Verdict.UNKNOWN, doubt, answer.used, share=answer.share)

@@ -22,6 +22,7 @@ from undrift.kinds.tags import tag_items
 from undrift.model.packets import canonical_cidr
 from undrift.model.resource import Items, Refused, within
 
+NAMES_LIST = re.compile(r"(?:routes/|(?:in|e)gress/\S+ |)(pl-\w+)")
 # IAM actions, besides the kinds' own reads.
 READS = (
     "ec2:DescribeInstances",
@@ -34,7 +35,8 @@ READS = (
 
 def cluster_paths(aws: Aws, name: str) -> list[Row]:
     found = named_cluster(aws, name)
-    network = Survey(aws, vpc_of(found)).network([found])
+    survey = Survey(aws, vpc_of(found))
+    network = survey.with_prefix_lists(survey.network([found]))
     return table(network, network.clusters[0])
 
 
@@ -94,7 +96,7 @@ class Survey:
     def __init__(self, aws: Aws, vpc: str) -> None:
         self.aws, self.vpc = aws, vpc
         self._nodegroups: dict[str, list[Json]] = {}
-        self.listing = cache(self._listing)
+        self.listing, self._prefix_list = cache(self._listing), cache(self._read_prefix_list)
 
     def _listing(self, noun: str) -> dict[str, Json]:
         found = self.aws.describe(f"Describe{noun}s", f"{noun}s", "vpc-id", [self.vpc])
@@ -148,8 +150,8 @@ class Survey:
             propagated={name: propagated for name, (_, propagated) in routes.items()},
         )
 
-    def network(self, clusters: Sequence[Json], refs: Collection[str] = ()) -> Network:
-        """With these described clusters. `refs` are items that will be laid over it, for their prefix lists."""
+    def network(self, clusters: Sequence[Json]) -> Network:
+        """With these described clusters, and no prefix list yet."""
         layouts = tuple(map(self.cluster, clusters))
         listing = self.listing("VpcEndpoint").values() if clusters else ()
         endpoints = [endpoint for endpoint in listing if endpoint["State"].lower() == "available"]
@@ -165,32 +167,34 @@ class Survey:
         s3 = {endpoint["VpcEndpointId"] for endpoint in endpoints if _service(endpoint) == "s3"}
         routes = (route for found in self.tables.values() for route in found["Routes"])
         s3_lists = {r.get("DestinationPrefixListId", "") for r in routes if r.get("GatewayId") in s3} - {""}
-        every_ref = [*refs, *(ref for its in (*items.values(), *self.plain.implied.values()) for ref in its)]
-        lists = {
-            match[1] for ref in every_ref if (match := re.fullmatch(r"(?:routes/|(?:in|e)gress/\S+ |)(pl-\w+)", ref))
-        }
         return replace(
             self.plain,
             items=items,
-            prefix_lists=dict(self._prefix_lists(lists)),
             nats=self.nats if clusters else {},
             endpoints=interfaces,
             s3_lists=tuple(sorted(s3_lists)),
             clusters=layouts,
         )
 
+    def with_prefix_lists(self, network: Network, refs: Collection[str] = ()) -> Network:
+        """Those that it names, and those that these items, which will be laid over it, do."""
+        every_ref = [*refs, *(ref for its in (*network.items.values(), *network.implied.values()) for ref in its)]
+        names = {match[1] for ref in every_ref if (match := NAMES_LIST.fullmatch(ref))}
+        lists = {name: self._prefix_list(name) for name in sorted(names)}
+        return replace(network, prefix_lists={name: cidrs for name, cidrs in lists.items() if cidrs is not None})
+
     def rules(self, places: Iterable[Place]) -> dict[str, Items]:
         names = {name for place in places for name in place.groups}
         return {name: group.KIND.parse(self.groups[name]).items for name in names if name in self.groups}
 
-    def _prefix_lists(self, names: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
-        for name in sorted(names):
-            try:
-                entries = self.aws.pages("ec2", "GetManagedPrefixListEntries", "Entries", PrefixListId=name)
-                yield name, tuple(canonical_cidr(entry["Cidr"]) for entry in entries)
-            except ClientError as error:  # Deleted, or no longer shared: the answers that need it are unknown.
-                if is_transient(error):
-                    raise
+    def _read_prefix_list(self, name: str) -> tuple[str, ...] | None:
+        try:
+            entries = self.aws.pages("ec2", "GetManagedPrefixListEntries", "Entries", PrefixListId=name)
+            return tuple(canonical_cidr(entry["Cidr"]) for entry in entries)
+        except ClientError as error:  # Deleted, or no longer shared: the answers that need it are unknown.
+            if is_transient(error):
+                raise
+            return None
 
     def public_interfaces(self, subnets: Collection[str]) -> set[tuple[Place, bool]]:
         """The places in these subnets that have a public address, each with whether it is IPv6."""

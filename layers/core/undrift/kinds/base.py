@@ -1,7 +1,7 @@
 """What a section and a kind declare. The rest of the engine knows nothing else about a resource."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
 from undrift.model.event import Effect
+from undrift.model.finding import Culprit, Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, key_of, section_of
@@ -88,6 +89,16 @@ class Reading(NamedTuple):
         return replace(live, items=items, ids=ids, notes=notes, others=others, details=details)
 
 
+class Hazard(NamedTuple):
+    """Harm that a change to one item does, whatever the network around it looks like."""
+
+    code: str
+    kind: FindingKind
+    words: str  # Formatted with `key`, `subject`, and `was` or `were` in the tense of the sentence.
+    # Given the resource before and its items after; a string is the subject. An exposure goes by the change alone.
+    applies: Callable[[Change, Live, Items], bool | str]
+
+
 class Section(Struct, frozen=True):
     """A part of a resource that is guarded or not as a whole. Its functions are given every section's items."""
 
@@ -117,6 +128,7 @@ class Section(Struct, frozen=True):
     exclusive: bool = False  # An item belongs to one resource at a time, as a subnet does.
     trust: tuple[str, ...] = ()  # Callers trusted here with no set-up.
     metadata: bool = False  # Its items carry no traffic, and AWS takes writes to them while an update runs.
+    hazards: tuple[Hazard, ...] = ()
     shields: bool = False  # While its item is absent, the resource is open.
 
     # Each of these answers for the section what the kind's method of that name answers for the resource.
@@ -124,12 +136,11 @@ class Section(Struct, frozen=True):
     inactive: Callable[[Items, Items], Collection[str]] = lambda baseline, live: ()
     obstacle: Callable[[str, str | None, str | None], str] = lambda ref, found, want: ""
     cuts: Callable[[Items, Items, Items], bool] = lambda live, target, baseline: False
-    exposure: Callable[[Change], str] = lambda change: ""
     cure: Callable[[str], str] = lambda agent: ""  # What stops the tool with this user agent, if it is known to fight.
 
-    def phrase(self, resource: str, change: Change) -> str:
+    def phrase(self, resource: str, ref: str, gone: bool) -> str:
         present, removed = self.phrases
-        return (removed if change.after is None else present).format(key=key_of(change.ref), resource=resource)
+        return (removed if gone else present).format(key=key_of(ref), resource=resource)
 
 
 class Footprint(NamedTuple):
@@ -236,9 +247,15 @@ class Kind:
         """Whether `target` denies traffic that both `live` and `baseline` allow."""
         return any(section.cuts(live, target, baseline) for section in self.sections)
 
-    def exposure(self, change: Change) -> str:
-        """A sentence, if this change is critical whatever the network around it looks like."""
-        return self.section(change.ref).exposure(change)
+    def findings(self, changes: Iterable[Change], live: Live, target: Items, *kinds: FindingKind) -> Iterator[Finding]:
+        for change in changes:
+            for hazard in self.section(change.ref).hazards:
+                if hazard.kind in kinds and (found := hazard.applies(change, live, target)):
+                    items, cluster = (
+                        (Culprit(live.resource, change.ref, change.after is None),),
+                        self.cluster_of(live.resource),
+                    )
+                    yield Finding(hazard.kind, hazard.code, items, cluster, found if isinstance(found, str) else "")
 
     def cluster_of(self, resource: str) -> str:
         """The name of the cluster that the id itself names, if it names one."""
@@ -276,6 +293,12 @@ class Kind:
 def called(noun: str) -> tuple[str, str]:
     """The usual `Section.phrases`."""
     return f"{noun} {{key}} of {{resource}}", f"the removal of {noun} {{key}} from {{resource}}"
+
+
+def switched_off(code: str, what: str, ref: str) -> Hazard:
+    return Hazard(
+        code, FindingKind.RISK, f"{what} {{was}} turned off.", lambda c, *_: c.ref == ref and c.before == "true"
+    )
 
 
 def items_of(section: str, items: Iterable[Item]) -> Items:

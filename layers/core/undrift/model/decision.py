@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from undrift.model.finding import Finding
 from undrift.model.incident import Change, Reason
 
 
@@ -12,6 +13,7 @@ class Question(Enum):
 
     HISTORY = auto()  # Who made this change?
     REVIEW = auto()  # Is there a reason not to follow it?
+    CUT = auto()  # Is it why a required path is blocked?
 
 
 class Revert(Struct, frozen=True):
@@ -29,6 +31,7 @@ class Report(Struct, frozen=True):
     detail: str = ""
     until: float = 0  # When to decide again, if ever.
     ask: Question | None = None
+    harms: tuple[Finding, ...] = ()
 
 
 class Wait(Struct, frozen=True):
@@ -37,6 +40,22 @@ class Wait(Struct, frozen=True):
 
 
 Decision = Revert | Follow | Report | Wait
+
+
+class Objection(Struct, frozen=True):
+    """Why the gate does not let a write through."""
+
+    harms: tuple[Finding, ...] = ()
+    may_pass: bool = False  # Another repair could make the write safe, or needed.
+    unjudged: str = ""  # Why the gate cannot tell.
+
+
+class Restore(Struct, frozen=True):
+    """The answer to `Question.CUT`."""
+
+    needed: bool = False
+    at: float = 0  # When its caller will have been quiet for long enough. If it is not needed, when to ask again.
+    meant: str = ""  # Why the cut is left, though it is this item's.
 
 
 class Request(Struct, frozen=True):
@@ -48,3 +67,4 @@ class Request(Struct, frozen=True):
     # What each item held when the operator agreed to the plan (`before`), and what it should hold.
     changes: dict[str, Change]
     made_at: float
+    force: bool = False

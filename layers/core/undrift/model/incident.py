@@ -7,6 +7,8 @@ from secrets import token_hex
 
 from msgspec import Struct
 
+from undrift.model.finding import Finding, Severity
+
 _SERIAL = count()
 
 
@@ -19,6 +21,7 @@ class Caller(Struct, frozen=True, omit_defaults=True):
     address: str = ""
     agent: str = ""
     invoked_by: str = ""
+    automation: bool = False  # It runs in a service by which automated containment arrives.
 
     @property
     def identity(self) -> str:
@@ -63,6 +66,8 @@ class Reason(StrEnum):
     UNKNOWN = "no-cause"
     IMPORTED = "imported"  # The baseline changed, and the resource did not.
     AWAITING_HISTORY = "awaiting-history"  # Reverted after 15 minutes, unless a trusted call shows up.
+    AWAITING_QUIET = "awaiting-quiet"  # It cuts a path, and comes back once its caller has finished.
+    PENDING = "pending"  # The gate has not been able to judge the write.
     NOT_FOLLOWED = "not-followed"  # A trusted change; `detail` has the objection.
     BRAKE = "brake"
     READ_ONLY = "read-only"  # `steps` has what would have been done.
@@ -72,20 +77,16 @@ class Reason(StrEnum):
     FIGHT = "fight"
     STALE = "stale-baseline"
     PARTIAL = "would-cut-traffic"
+    WOULD_HARM = "would-harm"  # `harms` has what the write would have done.
     # Unfixable; `detail` says why.
     UNFIXABLE = "unfixable"
     # Written
     LEFTOVER = "leftover-copy"
+    RESTORE = "restore-cut"
     FIX = "fix"
 
 
-HOLDS = frozenset({Reason.PAUSE, Reason.UNDO, Reason.FIGHT, Reason.STALE, Reason.PARTIAL})
-
-
-class Severity(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    CRITICAL = "critical"
+HOLDS = frozenset({Reason.PAUSE, Reason.UNDO, Reason.FIGHT, Reason.STALE, Reason.PARTIAL, Reason.WOULD_HARM})
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -96,15 +97,21 @@ class Change(Struct, frozen=True, omit_defaults=True):
     after: str | None
     note: str = ""  # What `undo` needs to write `after` again.
 
+    @property
+    def reverse(self) -> "Change":
+        return Change(self.ref, self.after, self.before, self.note)
+
 
 class Impact(Struct, frozen=True, omit_defaults=True):
-    """What a drift broke or exposed, as whole sentences, the worst first."""
+    """What a drift broke or exposed, the worst first."""
 
+    findings: tuple[Finding, ...] = ()
+    # Format 1 stored sentences in their place.
     cut: tuple[str, ...] = ()
     exposed: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.cut or self.exposed)
+        return bool(self.findings or self.cut or self.exposed)
 
 
 class Incident(Struct, omit_defaults=True):
@@ -125,8 +132,10 @@ class Incident(Struct, omit_defaults=True):
     repairs: int = 0
     failures: int = 0
     impact: Impact | None = None  # None until it has been analysed.
+    harms: tuple[Finding, ...] = ()
     group: str = ""  # Announced in one message with others of its group; by default, of its caller.
     announced: State | None = None  # The state in which it was last announced.
+    section: str = ""  # Of a brake's notice: the one section that it stops. Empty for the brake of all the others.
     filed: bool = False  # Whether the history has this version.
 
     @property

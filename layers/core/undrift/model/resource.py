@@ -17,7 +17,6 @@ Items = dict[str, str]
 # Items to set. None stands for an absent item, here and everywhere else.
 Edits = Mapping[str, str | None]
 
-DIRECTIONS = ("ingress", "egress")  # The sections of an ACL or a group that hold its rules.
 DENIED = ("AccessDenied", "UnauthorizedOperation", "AuthorizationError")  # How a denied call's error code starts.
 
 
@@ -55,17 +54,21 @@ def changed(before: Items, after: Items) -> list[str]:
 class Mode(StrEnum):
     ALERT = "alert"
     CONSOLE = "console"
+    PROTECT = "protect"
     ENFORCE = "enforce"
 
 
 class Policy(Struct, frozen=True, omit_defaults=True):
-    mode: Mode = Mode.CONSOLE
+    mode: Mode = Mode.CONSOLE  # What a stored policy means by leaving it out. A new adoption gets `NEW_POLICY`.
     trust: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # Sections with `unlisted: keep`.
     ignore: tuple[str, ...] = ()  # Shell patterns over references.
 
     def ignores(self, ref: str) -> bool:
         return any(fnmatchcase(ref, pattern) for pattern in self.ignore)
+
+
+NEW_POLICY = Policy(Mode.PROTECT)
 
 
 class Baseline(Struct, frozen=True, omit_defaults=True):
@@ -126,7 +129,13 @@ class Drift(Struct, frozen=True):
     pinned: bool = False
     obstacle: str = ""  # Why no write can repair it.
     imported_at: float = 0  # If it has the value that an import at that time asked to change.
-    # What its section declares.
+    # What its kind says of it.
     metadata: bool = False
     exclusive: bool = False
     trusts_anyone: bool = False
+    on_paths: bool = False  # A cluster's path could rest on it.
+
+    @property
+    def brake(self) -> str:
+        """Which brake counts its repair: its section's own, or the one that the other sections share."""
+        return section_of(self.ref) if self.metadata else ""

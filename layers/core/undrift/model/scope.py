@@ -5,6 +5,7 @@ from msgspec import Struct
 from undrift.model.resource import Policy
 
 CLUSTER = "cluster/"
+EVERYTHING = "*"  # What `pause --all` covers.
 
 
 class Newcomer(Struct, frozen=True):

@@ -50,6 +50,8 @@ class Retry(Struct, frozen=True, omit_defaults=True):
     at: float = 0
     full: bool = False  # An add has hit a quota.
     error: str = ""  # Why no further attempt is made.
+    objected_at: float = 0  # When the gate first would not let it through.
+    braked: bool = False  # The brake has stopped it, so its repair after the release is not counted again.
 
 
 class Repairs(Struct, frozen=True, omit_defaults=True):
@@ -59,6 +61,7 @@ class Repairs(Struct, frozen=True, omit_defaults=True):
     finished_at: float = 0
     recent: tuple[float, ...] = ()  # Automatic ones, within the window of a fight.
     fighting: bool = False
+    cut_by: str | None = None  # If the last one restored a cut, whose it was.
 
 
 class Lookup(Struct, frozen=True, omit_defaults=True):
@@ -80,7 +83,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     by: str = ""  # The operator who ran `undo`.
 
 
-class Progress(Struct, frozen=True, omit_defaults=True):
+class RequestStatus(Struct, frozen=True, omit_defaults=True):
     """How far the latest `fix` or `undo` has got with the item."""
 
     request: str
@@ -111,7 +114,7 @@ class ItemStatus(Struct, frozen=True, omit_defaults=True):
     write: Write | None = None
     retry: Retry = Retry()
     repairs: Repairs = Repairs()
-    progress: Progress | None = None
+    progress: RequestStatus | None = None
     copy: str | None = None  # undrift's own temporary item, while it may exist.
 
     @property
@@ -121,7 +124,8 @@ class ItemStatus(Struct, frozen=True, omit_defaults=True):
     @property
     def forget_at(self) -> float:
         """An item that is in sync is remembered for as long as its last repair can count towards a fight."""
-        return max(self.repairs.finished_at, self.since) + timers.FIGHT_WINDOW
+        window = timers.FIGHT_WINDOW if self.repairs.cut_by is None or self.incident else timers.SECOND_CUT
+        return max(self.repairs.finished_at, self.since) + window
 
 
 NEVER_DRIFTED = ItemStatus()
@@ -146,11 +150,13 @@ class ResourceStatus(Struct, omit_defaults=True):
         return self.items.get(ref, NEVER_DRIFTED)
 
 
-class Pause(Struct, frozen=True):
+class Pause(Struct, frozen=True, omit_defaults=True):
     id: str  # What changes during one pause is announced together.
     until: float
     reason: str
     by: str
+    since: float = 0
+    resumed: bool = False  # `resume` has brought its end forward to `until`.
 
 
 class Guard(Struct):

@@ -12,6 +12,12 @@ FIGHT_REPAIRS = 3
 FIGHT_WINDOW = 15 * 60
 FIGHT_PACE = 60
 
+GRACE = 60  # For other repairs to make a write safe, or for the gate's read to succeed.
+QUIET = 60  # A caller who has written nothing for this long has finished.
+MAX_QUIET = 10 * 60  # The longest that a cut waits for that.
+TEARDOWN = 60 * 60  # A caller who deleted something this lately may mean the cut.
+SECOND_CUT = 24 * 60 * 60  # So may one who makes it again this soon.
+
 BRAKE_RESOURCES = 25
 BRAKE_WINDOW = 5 * 60
 

@@ -1,6 +1,5 @@
 """Every change to a baseline but a follow: each is proposed here, and stored by `commit`."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -9,31 +8,16 @@ from undrift.controller.compare import Progress, compare, differences, no_progre
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import State
-from undrift.model.resource import Baseline, Live, Mode, Policy, Refused, key_of
+from undrift.model.resource import NEW_POLICY, Baseline, Live, Mode, Policy, Refused, key_of
 from undrift.model.status import Guard, ResourceStatus
 from undrift.operations.commit import Revision
+from undrift.operations.trust import check_trust, with_policy
 from undrift.storage.resources import claims
 from undrift.storage.table import pack
 
 # With its status and open incidents, a baseline must fit one 400 KB table item.
 MAX_ITEMS = 2500
 MAX_PACKED_BYTES = 100_000
-
-PRINCIPAL = re.compile(r"arn:[a-z*-]+:iam::[0-9*]+:((role|user)/[\w+=,.@/*?-]+|root|\*)", re.ASCII)
-
-
-def check_trust(arn: str) -> str:
-    if ":sts::" in arn:
-        raise Refused(f"{arn} is a session, whose name its caller chooses: trust arn:aws:iam::ACCOUNT:role/NAME")
-    if not PRINCIPAL.fullmatch(arn):
-        raise Refused(f"{arn!r} is not the ARN of an IAM role or user")
-    return arn
-
-
-def with_policy(policy: Policy, mode: Mode | None, trust: Sequence[str] | None) -> Policy:
-    """Trust that is given replaces the list. What is not given stays."""
-    trusted = policy.trust if trust is None else tuple(dict.fromkeys(map(check_trust, trust)))
-    return replace(policy, mode=mode or policy.mode, trust=trusted)
 
 
 def adopt(
@@ -50,7 +34,7 @@ def adopt(
     """
     guards = runtime.store.guards(resources)
     lives = read_existing(runtime, [resource for resource in resources if resource not in guards], progress)
-    revisions = adopt_as_read(runtime, lives.values(), with_policy(inherited or Policy(), mode, trust))
+    revisions = adopt_as_read(runtime, lives.values(), with_policy(inherited or NEW_POLICY, mode, trust))
     for guard in guards.values():
         revisions += _revised(
             guard, replace(guard.baseline, policy=with_policy(guard.baseline.policy, mode, trust)), State.ADOPTED

@@ -1,20 +1,22 @@
-"""Storing revisions with their audit records: all of them, or none."""
+"""Storing revisions with their audit records."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from undrift.alerts.phrases import moment
 from undrift.controller.announce import announce, flush_soon
 from undrift.controller.compare import Progress, no_progress
 from undrift.controller.runtime import Runtime
 from undrift.log import log
 from undrift.model.incident import Caller, Change, Incident, State, new_id
-from undrift.model.resource import changed
-from undrift.model.status import Guard
+from undrift.model.resource import Refused, changed
+from undrift.model.status import Guard, Pause
+from undrift.operations.scopes import owed_pauses
 from undrift.storage.outbox import outbox_row
 from undrift.storage.queue import Recheck
-from undrift.storage.revisions import Unit, store_all
+from undrift.storage.revisions import Unit, store_all, store_each
 
 MAX_ANNOUNCED_SINGLY = 20
 
@@ -40,24 +42,62 @@ class Revision(Struct):
 
 
 def commit(runtime: Runtime, revisions: Sequence[Revision], operator: str, progress: Progress = no_progress) -> None:
+    """The revisions are all of one sort. Changes to baselines are stored together, or not at all."""
     if not revisions:
         return
     now = runtime.clock.now()
-    revisions = [_ending_pause(revision, now) for revision in revisions]
-    store_all(runtime.table, _units(runtime, revisions, operator, now), progress)
-    if any(revision.state is State.RESUMED for revision in revisions):
-        runtime.clock.sleep(max(0, int(now) + 1.001 - runtime.clock.now()))  # So that the next edit falls outside it.
+    if revisions[0].state is State.PAUSED:
+        store_each(runtime.table, _units(runtime, revisions, operator, now), progress)
+    elif revisions[0].state is State.RESUMED:
+        _resume(runtime, revisions, operator, progress)
+    else:
+        _revise(runtime, revisions, operator, progress)
     try:
         _follow_up(runtime, revisions)
     except Exception:  # The revisions are stored, so this is no failure of theirs.
         log.warning("Could not prompt the function; the next sweep will", exc_info=True)
 
 
-def _ending_pause(revision: Revision, now: float) -> Revision:
-    if revision.state is not State.RESUMED or not revision.old or not revision.old.pause:
-        return revision
-    # Event times are whole seconds, so a pause ends on one.
-    return replace(revision, new=replace(revision.old, pause=replace(revision.old.pause, until=int(now) + 1)))
+def _newly_guarded(revisions: Sequence[Revision]) -> dict[str, Guard]:
+    return {revision.resource: revision.new for revision in revisions if revision.new and not revision.old}
+
+
+def _revise(runtime: Runtime, revisions: Sequence[Revision], operator: str, progress: Progress) -> None:
+    """What joins a paused cluster or VPC is paused from its first moment."""
+    if joining := _newly_guarded(revisions):
+        for guard, pause in owed_pauses(runtime, joining):
+            guard.pause = pause
+    store_all(runtime.table, _units(runtime, revisions, operator, runtime.clock.now()), progress)
+
+
+def _resume(runtime: Runtime, revisions: Sequence[Revision], operator: str, progress: Progress) -> None:
+    now = runtime.clock.now()
+    end = int(now) + 1  # Event times are whole seconds, so a pause ends on one.
+    ending = [
+        replace(revision, new=replace(guard, pause=replace(guard.pause, until=end, resumed=True)))
+        for revision in revisions
+        if (guard := revision.old) and guard.pause
+    ]
+    overtaken = store_each(runtime.table, _units(runtime, ending, operator, now), progress)
+    runtime.clock.sleep(max(0, end + 0.001 - runtime.clock.now()))  # So that the next edit falls outside it.
+    if stay := [unit.old.resource for unit in overtaken if unit.old]:
+        raise Refused(f"{stay[0]} was paused again or forgotten meanwhile, and was left so; {len(stay)} in all")
+
+
+def pausing(guard: Guard, pause: Pause) -> Revision:
+    """Someone else may be relying on a longer pause. Only `resume` ends that."""
+    longer = guard.pause if guard.pause and guard.pause.until > pause.until else pause
+    return Revision(guard, replace(guard, pause=longer), State.PAUSED, f"Until {moment(longer.until)}: {pause.reason}")
+
+
+def extend_pauses(runtime: Runtime, guards: dict[str, Guard] | None = None) -> None:
+    """`pause` stores its scope and then lists resources; an adoption stores resources and then lists paused scopes.
+
+    Both end here, so whichever of two that race is later sees the other.
+    """
+    owed = owed_pauses(runtime, guards)
+    for operator in {pause.by for _, pause in owed}:
+        commit(runtime, [pausing(guard, pause) for guard, pause in owed if pause.by == operator], operator)
 
 
 def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: float) -> Iterator[Unit]:
@@ -82,6 +122,8 @@ def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: 
 
 def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
     """Has the function look at what the revisions settle or release. A sweep would too, later."""
+    if joined := _newly_guarded(revisions):
+        extend_pauses(runtime, joined)
     now = runtime.clock.now()
     forgotten = [revision.old for revision in revisions if revision.old and not revision.new]
     for incident in (incident for guard in forgotten for incident in guard.status.incidents.values()):

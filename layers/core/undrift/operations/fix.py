@@ -1,6 +1,7 @@
 """`fix` and `undo`: an operator's writes, planned first and then sent through the loop."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -10,8 +11,16 @@ from undrift.controller.apply import plan_edits
 from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
 from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
+from undrift.impact.changes import on_the_network
+from undrift.impact.cuts import losses
+from undrift.impact.neighbourhood import Neighbourhood
+from undrift.impact.network import Changes
+from undrift.impact.possible import after, may_cut
+from undrift.impact.protections import lost_protections
+from undrift.kinds.registry import kind_of
 from undrift.model import timers
 from undrift.model.decision import Request
+from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change, Reason, State, new_id
 from undrift.model.plan import Plan
 from undrift.model.resource import Items, Live, Refused
@@ -28,6 +37,14 @@ class Job(NamedTuple):
     reason: Reason
     changes: list[Change]
     plan: Plan
+    live: Live
+    vpc: str
+    harms: tuple[Finding, ...] = ()
+
+    @property
+    def writes(self) -> list[Change]:
+        planned = {ref for step in self.plan.steps for ref in step.refs}
+        return [replace(c, note=self.live.notes.get(c.ref, "")) for c in self.changes if c.ref in planned]
 
 
 class Ending(StrEnum):
@@ -80,14 +97,62 @@ def _job(runtime: Runtime, guard: Guard, live: Live, reason: Reason, changes: li
     if live.deleting:
         obstacles = {change.ref: "the resource is being deleted" for change in changes}
     edits = {change.ref: change.after for change in changes if change.ref not in obstacles}
-    _, plan = plan_edits(runtime.aws, guard.baseline, replace(live, notes=live.notes | notes), edits)
-    return Job(guard.resource, reason, changes, plan + Plan(unfixable=obstacles))
+    live, plan = plan_edits(runtime.aws, guard.baseline, replace(live, notes=live.notes | notes), edits)
+    return Job(guard.resource, reason, changes, plan + Plan(unfixable=obstacles), live, guard.baseline.vpc)
 
 
-def carry_out(runtime: Runtime, job: Job, operator: str) -> Result:
+def foresee(runtime: Runtime, jobs: Sequence[Job]) -> list[Job]:
+    """The jobs with what they would do, all made together, and in the order in which each is safest to make."""
+    by_vpc: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        by_vpc[job.vpc].append(job)
+    judged = [
+        pair for vpc, nearby in by_vpc.items() for pair in _foresee(runtime, Neighbourhood(runtime.aws, vpc), nearby)
+    ]
+    # An update takes minutes, and nothing quicker should wait behind it.
+    judged.sort(key=lambda pair: (pair[1], any(step.starts_update for step in pair[0].plan.steps)))
+    return [job for job, _ in judged]
+
+
+def _foresee(runtime: Runtime, around: Neighbourhood, jobs: list[Job]) -> Iterator[tuple[Job, bool]]:
+    """Each with whether it is safe only after the others."""
+    on_paths = {job.resource: on_the_network(job.resource, job.writes) for job in jobs}
+
+    def cuts(changes: Changes) -> list[Finding]:
+        before = around.network(changes).overlaid(changes, "before")
+        return losses(before, before.overlaid(changes, "after"), changes)
+
+    risky = {job.resource for job in jobs if may_cut(job.live, job.writes) and around.clusters}
+    together = cuts(on_paths) if risky else []
+    for job in jobs:
+        kind, target = kind_of(job.resource), after(job.live, job.writes)
+        harms = [found for found in together if any(item.resource == job.resource for item in found.items)]
+        harms += kind.findings(job.writes, job.live, target, FindingKind.CAPACITY)
+        harms += lost_protections(runtime.aws, lambda: around, job.live, job.writes, [])
+        waits = job.resource in risky and len(jobs) > 1 and bool(cuts({job.resource: on_paths[job.resource]}))
+        yield job._replace(harms=tuple(harms)), waits
+
+
+def carry_out_all(
+    runtime: Runtime, jobs: Sequence[Job], operator: str, force: bool, progress: Progress
+) -> list[Result]:
+    """Jobs can each make a part of the other safe, so what the gate stopped gets a second turn."""
+    results = []
+    for job in jobs:
+        results.append(carry_out(runtime, job, operator, force))
+        progress(1)
+    for n, (job, result) in enumerate(zip(jobs[:-1], results, strict=False)):
+        if stopped := [change for change in job.changes if result.left.get(change.ref) == requests.HARMFUL]:
+            again = carry_out(runtime, job._replace(changes=stopped), operator, force)
+            left = {ref: why for ref, why in result.left.items() if why != requests.HARMFUL} | again.left
+            results[n] = Result(job.resource, result.ending if left else Ending.DONE, left)
+    return results
+
+
+def carry_out(runtime: Runtime, job: Job, operator: str, force: bool = False) -> Result:
     """Returns when every item is written or has failed, or AWS has been busy for too long."""
     clock, started = runtime.clock, runtime.clock.now()
-    request = Request(new_id(started), operator, job.reason, {change.ref: change for change in job.changes}, started)
+    request = Request(new_id(started), operator, job.reason, {c.ref: c for c in job.changes}, started, force)
     left: Items = {}
     while True:
         outcome = reconcile(runtime, job.resource, clock.now() + TURN, request=request)

@@ -1,15 +1,13 @@
 """Pauses, and releasing the brake."""
 
-import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import ceil
-
-from msgspec.structs import replace
 
 from undrift.controller.announce import announce
 from undrift.controller.runtime import Runtime
 from undrift.model.incident import State, new_id
 from undrift.model.resource import Refused
+from undrift.model.scope import EVERYTHING
 from undrift.model.status import Guard, Pause
 from undrift.operations.commit import Revision
 from undrift.storage.queue import Sweep
@@ -17,21 +15,13 @@ from undrift.storage.queue import Sweep
 MAX_PAUSE = 7 * 86400
 
 
-def pause(runtime: Runtime, guards: Iterable[Guard], seconds: float, reason: str, operator: str) -> list[Revision]:
+def new_pause(seconds: float, reason: str, operator: str, now: float) -> Pause:
     if not 0 < seconds <= MAX_PAUSE:
         raise Refused("a pause lasts at most 7 days; for longer, use `undrift adopt --mode alert`")
     if not 0 < len(reason.strip()) <= 500:
         raise Refused("a pause needs a reason, of at most 500 characters")
-    now = runtime.clock.now()
     # Event times are whole seconds, so a pause ends on one.
-    new = Pause(new_id(now), ceil(now + seconds), reason, operator)
-    revisions = []
-    for guard in guards:
-        # Someone else may be relying on a longer one. `resume` ends that.
-        longer = guard.pause if guard.pause and guard.pause.until > new.until else new
-        ends = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(longer.until))
-        revisions.append(Revision(guard, replace(guard, pause=longer), State.PAUSED, f"Until {ends}: {reason}"))
-    return revisions
+    return Pause(new_id(now), ceil(now + seconds), reason, operator, since=now)
 
 
 def resume(runtime: Runtime, guards: Iterable[Guard]) -> list[Revision]:
@@ -39,12 +29,23 @@ def resume(runtime: Runtime, guards: Iterable[Guard]) -> list[Revision]:
     return [Revision(guard, guard, State.RESUMED) for guard in guards if guard.paused(runtime.clock.now())]
 
 
+def paused_within(runtime: Runtime, scope: str, resources: Collection[str]) -> dict[str, Pause]:
+    """The running pauses of a scope, and of the clusters among its resources."""
+    return {
+        name: pause
+        for name, pause in runtime.pauses.running().items()
+        if scope in (name, EVERYTHING) or any(resource.endswith(f":{name}") for resource in resources)
+    }
+
+
 def release_brake(runtime: Runtime, operator: str) -> None:
-    """What the brake held back is repaired from the next sweep on, and counts towards the brake again."""
-    if notice := runtime.brake.notice():
+    """What it held back is repaired by a sweep, without counting towards it again."""
+    notices = runtime.brake.notices()
+    for notice in notices:
         notice.move(State.RESOLVED, runtime.clock.now(), detail="The brake was released.")
         notice.operator = operator
         runtime.history.file(notice)
-        runtime.brake.release()
+        runtime.brake.release(notice.section)
         announce(runtime, notice)
+    if notices:
         runtime.queue.send([Sweep()])

@@ -1,15 +1,16 @@
 """Which guarded resources a cluster or VPC stands for, and remembering or forgetting that it was adopted."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
-from undrift.model.resource import Mode, Refused
-from undrift.model.scope import Scope, cluster_in, cluster_scope
-from undrift.model.status import Guard
-from undrift.operations.baselines import with_policy
+from undrift.model.resource import NEW_POLICY, Mode, Refused
+from undrift.model.scope import EVERYTHING, Scope, cluster_in, cluster_scope
+from undrift.model.status import Guard, Pause
 from undrift.operations.discovery import discover
+from undrift.operations.trust import with_policy
 
 
 class Release(NamedTuple):
@@ -25,7 +26,7 @@ def remember(
 ) -> None:
     """After an adoption. As for a resource, what is not given of the policy stays."""
     old = runtime.scopes.get(scope)
-    known = old or Scope()
+    known = old or Scope(NEW_POLICY)
     waiting = {resource: newcomer for resource, newcomer in known.waiting.items() if resource not in members}
     new = Scope(with_policy(known.policy, mode, trust), tuple(sorted({*known.members, *members})), waiting)
     if new != old:
@@ -48,6 +49,25 @@ def _selected(runtime: Runtime, scope: str, guards: dict[str, Guard]) -> dict[st
         if not stored and not members:
             raise
     return {resource: guard for resource, guard in guards.items() if resource in members}
+
+
+def owed_pauses(runtime: Runtime, guards: dict[str, Guard] | None = None) -> list[tuple[Guard, Pause]]:
+    """Those of these resources, or of all, whose cluster or VPC is paused for longer than they are."""
+    running = runtime.pauses.running()
+    owed: dict[str, tuple[Guard, Pause]] = {}
+    if running and guards is None:
+        guards = runtime.store.guards()
+    for scope, pause in sorted(running.items(), key=lambda pair: pair[1].until):
+        short = {resource: guard for resource, guard in (guards or {}).items() if _lacks(guard.pause, pause)}
+        with suppress(Refused):  # The cluster or VPC no longer exists.
+            members = short if scope == EVERYTHING or not short else _selected(runtime, scope, short)
+            owed |= {resource: (guard, pause) for resource, guard in members.items()}
+    return list(owed.values())
+
+
+def _lacks(own: Pause | None, wide: Pause) -> bool:
+    """A resource that was resumed alone, after the wider pause began, stays resumed."""
+    return own is None or own.until < (wide.since if own.resumed else wide.until)
 
 
 def _scope_of(resource: str) -> str | None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from undrift.model import timers
-from undrift.model.decision import Decision, Follow, Question, Report, Request, Revert, Wait
+from undrift.model.decision import Decision, Follow, Objection, Question, Report, Request, Restore, Revert, Wait
 from undrift.model.incident import Reason
 from undrift.model.resource import Drift, Edits, Mode
 from undrift.model.status import Guard, ItemStatus
@@ -16,7 +17,9 @@ class Situation(Struct, frozen=True):
 
     busy: bool = False  # An update is running.
     deleting: bool = False
-    braked: bool = False
+    braked: frozenset[str] = frozenset()  # The items that a brake stops.
+    objections: dict[str, Objection] = {}  # The gate's.
+    restores: dict[str, Restore] = {}
     request: Request | None = None  # With the changes that are still to be written.
     # Whether making only these edits would cut traffic that the live state and the baseline both allow.
     cuts: Callable[[Edits], bool] = lambda edits: False
@@ -25,7 +28,7 @@ class Situation(Struct, frozen=True):
 def decide(guard: Guard, drifts: Sequence[Drift], situation: Situation, now: float) -> dict[str, Decision]:
     items = guard.status.items
     if request := situation.request:
-        return {drift.ref: _as_requested(request, drift, items[drift.ref], situation.busy, now) for drift in drifts}
+        return {drift.ref: _as_requested(request, drift, items[drift.ref], situation, now) for drift in drifts}
     heard_at = max((event.heard_at for event in guard.status.events if not event.own), default=0)
     decisions = {d.ref: _Case(guard, d, items[d.ref], situation, heard_at, now).decide() for d in drifts}
     edits = {ref: decision.to for ref, decision in decisions.items() if isinstance(decision, Revert)}
@@ -43,15 +46,27 @@ def decide(guard: Guard, drifts: Sequence[Drift], situation: Situation, now: flo
     return decisions
 
 
-def _as_requested(request: Request, drift: Drift, item: ItemStatus, busy: bool, now: float) -> Decision:
-    """An operator overrides the mode, pauses and holds. Other drift is the function's, under its own role."""
+def _as_requested(request: Request, drift: Drift, item: ItemStatus, situation: Situation, now: float) -> Decision:
+    """An operator overrides the mode, pauses and holds, but not the gate. Other drift is left to the function."""
     if drift.ref not in request.changes:
         return Wait(now + timers.SETTLE)
     if why := drift.obstacle or item.retry.error:
         return Report(Reason.UNFIXABLE, why)
-    if busy or now < item.retry.at:
+    if situation.busy or now < item.retry.at:
         return Wait(max(now + timers.POLL, item.retry.at))
+    if objection := situation.objections.get(drift.ref):
+        return _objected(objection, item, now)
     return Revert(request.changes[drift.ref].after, request.reason, request.operator)
+
+
+def _objected(objection: Objection, item: ItemStatus, now: float) -> Decision:
+    since = item.retry.objected_at or now
+    again = now + timers.backoff(now - since)
+    if (objection.unjudged or objection.may_pass) and now < since + timers.GRACE:
+        return Wait(min(again, since + timers.GRACE))
+    if objection.unjudged:
+        return Report(Reason.PENDING, objection.unjudged, again)
+    return Report(Reason.WOULD_HARM, harms=objection.harms)
 
 
 class _Case(Struct):
@@ -141,13 +156,38 @@ class _Case(Struct):
             return self.report(Reason.UNFIXABLE, why)
         if not wanted and not by and self.drift.imported_at and item.clean_at <= self.drift.imported_at:
             return Report(Reason.IMPORTED)
+        restorable = self.drift.on_paths and self.drift.want is not None and not self.made_during_pause
+        if not wanted and policy.mode is Mode.PROTECT and restorable and not trusted:
+            return self.protect()
         if not wanted:
             known = Reason.CALLER if by else Reason.UNKNOWN
             return self.report(Reason.MODE if policy.mode is Mode.ALERT else known)
-        history_settled = self.explained or item.lookup.answered_at >= item.since + timers.HISTORY
-        if (policy.trust or self.drift.trusts_anyone) and not history_settled and not self.pin_removed:
+        if (policy.trust or self.drift.trusts_anyone) and not self.history_settled and not self.pin_removed:
             return self.report(Reason.AWAITING_HISTORY, insist=True)
         return self.hold() or self.revert(Reason.NONE)
+
+    def protect(self) -> Decision:
+        """Another caller's change stays, unless it is why a required path is blocked."""
+        item, by, repairs = self.item, self.item.attribution, self.item.repairs
+        if objection := self.situation.objections.get(self.drift.ref):
+            return _objected(objection, item, self.now)
+        restore = self.situation.restores.get(self.drift.ref)
+        if restore is None:
+            return Wait(self.now + timers.SOON, Question.CUT)
+        if not restore.needed:
+            report = self.report(Reason.CALLER if by else Reason.UNKNOWN, restore.meant)
+            return replace(report, until=min(filter(None, (report.until, restore.at)), default=0))
+        if not self.history_settled:  # Whether a cut may be meant depends on who made it.
+            return self.report(Reason.AWAITING_HISTORY, insist=True)
+        if repairs.cut_by == (by.caller.arn if by else "") and item.since < repairs.finished_at + timers.SECOND_CUT:
+            return Report(Reason.FIGHT, "The same caller has cut the path a second time.")
+        if self.now < restore.at:
+            return Report(Reason.AWAITING_QUIET, until=restore.at)
+        return self.hold() or self.revert(Reason.RESTORE)
+
+    @property
+    def history_settled(self) -> bool:
+        return self.explained or self.item.lookup.answered_at >= self.item.since + timers.HISTORY
 
     @property
     def made_during_pause(self) -> bool:
@@ -182,7 +222,9 @@ class _Case(Struct):
             paced = repairs.fighting and self.now < repairs.finished_at + timers.FIGHT_PACE
             return Wait(repairs.finished_at + timers.FIGHT_PACE) if paced else None
         if repairs.fighting:
-            return Report(Reason.FIGHT)
+            return Report(
+                Reason.FIGHT, f"It was repaired {timers.FIGHT_REPAIRS} times in {timers.FIGHT_WINDOW // 60} minutes."
+            )
         if by and by.replaces:
             return Report(Reason.STALE)
         if item.reported is None or item.reported.caller.identity == (by.caller.identity if by else ""):
@@ -197,7 +239,9 @@ class _Case(Struct):
             return Report(Reason.MODE)
         if item.retry.error:
             return Report(Reason.UNFIXABLE, item.retry.error)
-        if self.situation.braked and not self.drift.pinned and not self.leftover:
+        if objection := self.situation.objections.get(self.drift.ref):
+            return _objected(objection, item, self.now)
+        if self.drift.ref in self.situation.braked:
             return Report(Reason.BRAKE)
         if self.now < item.retry.at:
             return Wait(item.retry.at)

@@ -12,11 +12,14 @@ from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.decision import Decision, Follow, Report, Revert
-from undrift.model.incident import HOLDS, Caller, Change, Incident, Reason, Severity, State, new_id
+from undrift.model.finding import Severity
+from undrift.model.incident import HOLDS, Caller, Change, Incident, Reason, State, new_id
 from undrift.model.plan import Plan
 from undrift.model.resource import Drift, Edits, Items
 from undrift.model.status import Attribution, Guard, ItemStatus, ResourceStatus
 from undrift.policy import transitions
+
+TO_COME = (Reason.AWAITING_HISTORY, Reason.AWAITING_QUIET, Reason.PENDING)
 
 
 class Outcome(NamedTuple):
@@ -45,6 +48,9 @@ def record(guard: Guard, drifts: Sequence[Drift], decisions: Mapping[str, Decisi
     status = guard.status
     told = {(i.id, change.ref): change for i in status.incidents.values() for change in i.changes}
     moving: dict[tuple[Outcome, str], list[Drift]] = defaultdict(list)
+    restoring: dict[str, set[bool]] = defaultdict(set)
+    for ref, decision in decisions.items():
+        restoring[status.items[ref].incident].add(isinstance(decision, Report) and decision.reason in TO_COME)
     for drift in drifts:
         transitions.decided(status, drift.ref, decisions[drift.ref], now)
         item = status.items[drift.ref]
@@ -52,7 +58,8 @@ def record(guard: Guard, drifts: Sequence[Drift], decisions: Mapping[str, Decisi
         if outcome is None:
             continue
         incident, change = status.incidents.get(item.incident), told.get((item.incident, drift.ref))
-        if not incident or not _stays(incident, outcome, change is not None and change.after == drift.found):
+        same_value = change is not None and change.after == drift.found
+        if not incident or not _stays(incident, outcome, same_value, restoring[incident.id]):
             moving[outcome, item.attribution.caller.identity if item.attribution else ""].append(drift)
             continue
         if outcome.state is State.ALERTED and incident.reason is not outcome.reason:
@@ -63,18 +70,23 @@ def record(guard: Guard, drifts: Sequence[Drift], decisions: Mapping[str, Decisi
         if item.attribution and not incident.caller:
             _name_caller(incident, item.attribution)
     for (outcome, _), its_drifts in moving.items():
-        _open(guard, outcome, its_drifts, now)
+        reports = (decision for drift in its_drifts if isinstance(decision := decisions[drift.ref], Report))
+        harms = {harm.id: harm for report in reports for harm in report.harms}
+        _open(guard, outcome, its_drifts, now).harms = tuple(harms.values())
 
 
-def _stays(incident: Incident, outcome: Outcome, same_value: bool) -> bool:
+def _stays(incident: Incident, outcome: Outcome, same_value: bool, restoring: set[bool]) -> bool:
     if incident.state is not outcome.state:
         return False
     if outcome.state is State.FIGHTING:
         return True
-    return same_value and (outcome.state is State.ALERTED or incident.reason is outcome.reason)
+    # An alert is not repeated for a new reason, unless only some of its items are now going to be written.
+    return same_value and (
+        incident.reason is outcome.reason or (outcome.state is State.ALERTED and len(restoring) == 1)
+    )
 
 
-def _open(guard: Guard, outcome: Outcome, drifts: list[Drift], now: float) -> None:
+def _open(guard: Guard, outcome: Outcome, drifts: list[Drift], now: float) -> Incident:
     """An incident whose items all move on together moves with them, and keeps its id."""
     status = guard.status
     items = [status.items[drift.ref] for drift in drifts]
@@ -99,6 +111,7 @@ def _open(guard: Guard, outcome: Outcome, drifts: list[Drift], now: float) -> No
     incident.group = guard.pause.id if guard.pause and outcome.reason is Reason.PAUSE else ""
     for ref in values:
         transitions.filed(status, ref, incident.id)
+    return incident
 
 
 def _shared(status: ResourceStatus, items: list[ItemStatus], values: Edits) -> Incident | None:

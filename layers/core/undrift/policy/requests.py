@@ -3,11 +3,13 @@
 from msgspec.structs import replace
 
 from undrift.model import timers
-from undrift.model.decision import Request
+from undrift.model.decision import Decision, Report, Request, Wait
 from undrift.model.incident import Change, Reason
 from undrift.model.resource import Drift, Items, Live, Refused
-from undrift.model.status import Guard, Progress, ResourceStatus
+from undrift.model.status import Guard, RequestStatus, ResourceStatus
 from undrift.policy import transitions
+
+HARMFUL = "as the cluster is now, it would cause an outage; `--force` writes it anyway"
 
 
 def take(request: Request, guard: Guard, live: Live, drifts: list[Drift], now: float) -> tuple[Request, list[Drift]]:
@@ -31,6 +33,14 @@ def take(request: Request, guard: Guard, live: Live, drifts: list[Drift], now: f
     return replace(request, changes=left), list(by_ref.values())
 
 
+def refuse(request: Request, status: ResourceStatus, decisions: dict[str, Decision], now: float) -> dict[str, Decision]:
+    """Ends the request for each item that it cannot write. What is to become of that drift is the function's to say."""
+    refused = {ref: decision for ref in request.changes if isinstance(decision := decisions.get(ref), Report)}
+    for ref, report in refused.items():
+        transitions.request_refused(status, ref, report.detail or HARMFUL)
+    return decisions | dict.fromkeys(refused, Wait(now + timers.SOON))
+
+
 def ended(request: Request, status: ResourceStatus, refs: list[str]) -> Items:
     """Those of these items that the request is done with, each with why it was left, if it was."""
     if status.missing_since:
@@ -39,7 +49,7 @@ def ended(request: Request, status: ResourceStatus, refs: list[str]) -> Items:
     return {ref: its.error for ref, its in progress.items() if its and its.ended}
 
 
-def _progress(request: Request, status: ResourceStatus, ref: str) -> Progress | None:
+def _progress(request: Request, status: ResourceStatus, ref: str) -> RequestStatus | None:
     progress = status.item(ref).progress
     return progress if progress and progress.request == request.id else None
 

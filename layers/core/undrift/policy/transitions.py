@@ -15,7 +15,7 @@ from undrift.model.status import (
     ItemStatus,
     Lookup,
     Phase,
-    Progress,
+    RequestStatus,
     ResourceStatus,
     Retry,
     Review,
@@ -46,7 +46,9 @@ def drifted(status: ResourceStatus, ref: str, found: str | None, revised: bool, 
     if not item.drifting:
         _set(status, ref, clean_at=status.read_at.get(section_of(ref), 0))
     if not item.drifting or item.found != found:
-        _reopen(status, ref, found=found, since=now, lookup=Lookup(), review=Review())
+        # The gate judged one value. The other holds are about the item, whatever it is changed to.
+        hold = None if item.hold and item.hold.reason is Reason.WOULD_HARM else item.hold
+        _reopen(status, ref, found=found, since=now, lookup=Lookup(), review=Review(), hold=hold)
     elif revised:
         # A follow must not undo the revision on the strength of a read from before it, so its minute starts again.
         _reopen(status, ref, since=now if item.trusted else item.since)
@@ -122,12 +124,17 @@ def decided(status: ResourceStatus, ref: str, decision: Decision, now: float) ->
     # An import's own difference is nobody's change, so a later caller has overwritten nobody.
     unknown = None if decision.reason is Reason.IMPORTED else Attribution(NOBODY, "", "", now, item.found)
     _set(status, ref, phase=phase, hold=hold, write=None, reported=item.attribution or unknown)
-    if decision.reason is Reason.UNFIXABLE:
-        request_ended(status, ref, decision.detail)
+    if decision.reason is Reason.BRAKE:
+        _set(status, ref, retry=replace(item.retry, braked=True))
 
 
 def filed(status: ResourceStatus, ref: str, incident: str) -> None:
     _set(status, ref, incident=incident)
+
+
+def objected(status: ResourceStatus, ref: str, now: float) -> None:
+    retry = status.items[ref].retry
+    _set(status, ref, retry=replace(retry, objected_at=retry.objected_at or now))
 
 
 def unplannable(status: ResourceStatus, ref: str, why: str) -> None:
@@ -139,7 +146,8 @@ def unplannable(status: ResourceStatus, ref: str, why: str) -> None:
 
 def journalled(status: ResourceStatus, ref: str, decision: Revert, now: float) -> None:
     answered = tuple(event.id for event in status.events if event.names(ref) or not event.effect.wrote)
-    _set(status, ref, phase=Phase.WRITING, write=Write(decision.to, now, answered, bool(decision.operator)))
+    write, retry = Write(decision.to, now, answered, bool(decision.operator)), status.items[ref].retry
+    _set(status, ref, phase=Phase.WRITING, write=write, retry=replace(retry, objected_at=0))
 
 
 def copied(status: ResourceStatus, ref: str, value: str | None, now: float) -> None:
@@ -161,7 +169,8 @@ def written(status: ResourceStatus, ref: str, baseline: Baseline, now: float, *,
     if incident and incident.state in (State.REPAIRING, State.FIGHTING):
         incident.repairs, incident.filed = incident.repairs + 1, False
         if not incident.operator and incident.reason is not Reason.LEFTOVER:
-            repairs = replace(repairs, recent=(*repairs.recent, now))
+            cut_by = (incident.caller or NOBODY).arn if incident.reason is Reason.RESTORE else None
+            repairs = replace(repairs, recent=(*repairs.recent, now), cut_by=cut_by)
     _set(status, ref, repairs=repairs, copy=None)
     if item.progress and item.progress.value == item.write.value:
         request_ended(status, ref)
@@ -202,7 +211,7 @@ def room_made(status: ResourceStatus) -> None:
 
 def requested(status: ResourceStatus, ref: str, request: Request, now: float) -> None:
     """A request starts afresh, whatever earlier writes have failed."""
-    item = _set(status, ref, progress=Progress(request.id, request.changes[ref].after))
+    item = _set(status, ref, progress=RequestStatus(request.id, request.changes[ref].after))
     if item.drifting:
         _reopen(status, ref)
     else:
@@ -216,6 +225,14 @@ def undoing(status: ResourceStatus, ref: str, request: Request, now: float) -> N
     _set(status, ref, found=request.changes[ref].after, since=now, gone_at=0)
 
 
+def request_refused(status: ResourceStatus, ref: str, why: str) -> None:
+    """No write was made, so what `undo` held in advance has not drifted."""
+    request_ended(status, ref, why)
+    item = status.items[ref]
+    if item.hold and item.hold.reason is Reason.UNDO and item.progress and item.progress.value == item.found:
+        settled(status, ref)
+
+
 def request_ended(status: ResourceStatus, ref: str, error: str = "") -> None:
     progress = status.items[ref].progress
     if progress and not progress.ended:
@@ -223,10 +240,7 @@ def request_ended(status: ResourceStatus, ref: str, error: str = "") -> None:
 
 
 def _request_failed(status: ResourceStatus, ref: str, error: str, now: float) -> None:
-    request_ended(status, ref, error)
-    item = status.items[ref]
-    if item.hold and item.hold.reason is Reason.UNDO and item.write and item.write.value == item.found:
-        settled(status, ref)  # Nothing was put back, so there is nothing to hold.
-    elif any(code in error for code in DENIED):
+    request_refused(status, ref, error)
+    if status.items[ref].drifting and any(code in error for code in DENIED):
         # That the operator may not write it says nothing of the function's role, which decides afresh.
         _reopen(status, ref, retry=Retry(at=now + timers.SOON))

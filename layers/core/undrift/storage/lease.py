@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from botocore.exceptions import BotoCoreError, ClientError
+
 from undrift.aws.clients import Json
 from undrift.storage.table import STATE, ConditionFailed, Table, expressions, key, number, number_in, text
 
@@ -40,10 +42,11 @@ def release(table: Table, place: Json, holder: str) -> None:
 @contextmanager
 def leased(table: Table, name: str, deadline: float) -> Iterator[bool]:
     """A lease on an item that holds nothing else. False if another worker has it."""
-    place, holder = key(STATE, name), new_holder()
-    ours = take(table, place, holder, deadline)["holder"] == text(holder)
+    place, holder, ours = key(STATE, name), new_holder(), True  # A take whose reply is lost may have succeeded.
     try:
+        ours = take(table, place, holder, deadline)["holder"] == text(holder)
         yield ours
     finally:
         if ours:
-            release(table, place, holder)
+            with suppress(BotoCoreError, ClientError):  # It runs out by itself, and the work under it is done.
+                release(table, place, holder)

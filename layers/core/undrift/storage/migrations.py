@@ -3,6 +3,7 @@
 from msgspec import convert
 
 from undrift.aws.clients import Json
+from undrift.model.incident import Reason
 from undrift.model.status import Phase, ResourceStatus
 
 RENAMED = {"blame": "attribution", "touched_at": "named_at", "vouched": "trusted", "writing": "write"}
@@ -22,6 +23,8 @@ PHASES = {"writing": Phase.WRITING, "hold": Phase.HELD, "stuck": Phase.STUCK, "r
 
 def status_from_format_1(old: Json) -> ResourceStatus:
     items = {ref: _item(track, old.get("wake_at", 0)) for ref, track in old.get("tracks", {}).items()}
+    for item in items.values():
+        item["retry"]["braked"] = old.get("incidents", {}).get(item.get("incident"), {}).get("reason") == Reason.BRAKE
     passed_at = max([old.get("missing_since", 0), *old.get("read_at", {}).values()])
     return convert(old | {"events": old.get("causes", []), "items": items, "passed_at": passed_at}, ResourceStatus)
 

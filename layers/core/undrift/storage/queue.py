@@ -34,7 +34,17 @@ class Cover(Struct, frozen=True, tag="cover"):
     scope: str
 
 
-Message = Recheck | Sweep | Flush | Cover
+class ExtendPauses(Struct, frozen=True, tag="extend-pauses"):
+    """Pause what has joined a paused cluster or VPC."""
+
+
+class Reopen(Struct, frozen=True, tag="reopen"):
+    """See whether drift that was left in this VPC has since become the reason for a cut."""
+
+    vpc: str
+
+
+Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen
 
 
 def decode(body: str) -> Message:

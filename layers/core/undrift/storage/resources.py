@@ -10,6 +10,7 @@ from undrift.model.resource import Baseline, key_of, section_of
 from undrift.model.status import Guard, Pause, ResourceStatus
 from undrift.storage import lease
 from undrift.storage.migrations import status_from_format_1
+from undrift.storage.pauses import NO_LONGER
 from undrift.storage.table import (
     FORMAT,
     ConditionFailed,
@@ -107,6 +108,10 @@ class Store:
         wanted = None if resources is None else set(resources)
         return {resource: decode(item) for resource, item in self.records() if wanted is None or resource in wanted}
 
+    def several(self, resources: Iterable[str]) -> dict[str, Guard]:
+        """As `guards`, in one round trip for each hundred."""
+        return {guard.resource: guard for guard in map(decode, self.table.get_many(GUARDS, resources))}
+
     def starting_with(self, prefix: str, known_as: str = "") -> list[Guard]:
         where, name = ("contains(known_as, :name)", {"name": text(known_as)}) if known_as else ("", {})
         found = self.table.query(GUARDS, "begins_with(sk, :prefix)", where, reverse=False, prefix=text(prefix), **name)
@@ -152,22 +157,29 @@ class Store:
         lease.release(self.table, key(GUARDS, guard.resource), guard.holder)
 
 
+def _pause_attributes(pause: Pause | None) -> dict[str, Json]:
+    return {"break_glass": pack(pause), "paused_until": number(pause.until)} if pause else {}
+
+
 def action(old: Guard | None, new: Guard | None) -> Json:
-    """The transaction action that turns one record into another, if its baseline is still the same.
+    """The transaction action that changes a record's baseline or its pause, or makes or deletes the record.
 
     It leaves an existing status to the lease's holder, and raises the sequence for that holder to see.
     """
     if old is None:
         assert new is not None
         item = key(GUARDS, new.resource) | _attributes(new, baseline=True, status=True)
-        item |= {"inbox": NOTHING, "seq": number(0)} | ({"break_glass": pack(new.pause)} if new.pause else {})
+        item |= {"inbox": NOTHING, "seq": number(0)} | _pause_attributes(new.pause)
         return {"Put": {"Item": item, **expressions("", "attribute_not_exists(pk)")}}
-    same = f"revision = :old AND {KNOWN}"
-    expected = {"old": number(old.baseline.revision), "format": number(FORMAT)}
+    if new and new.pause and new.baseline == old.baseline:
+        # A pause does not depend on the baseline. Only a longer one, stored since the record was read, stops it.
+        values = _pause_attributes(new.pause) | {"format_version": number(FORMAT)}
+        condition, known = f"({NO_LONGER})", max(new.pause.until, old.pause.until if old.pause else 0)
+    else:
+        values = _attributes(new, baseline=True) if new else {}
+        condition, known = "revision = :known", old.baseline.revision
+    condition, expected = f"{condition} AND {KNOWN}", {"known": number(known), "format": number(FORMAT)}
     if new is None:
-        return {"Delete": {"Key": key(GUARDS, old.resource), **expressions("", same, **expected)}}
-    values = _attributes(new, baseline=True) if new.baseline != old.baseline else {"format_version": number(FORMAT)}
-    values |= {"break_glass": pack(new.pause)} if new.pause and new.pause != old.pause else {}
-    update = _assign(values) + " ADD seq :one" + (" REMOVE break_glass" if old.pause and not new.pause else "")
-    params = expressions(update, same, one=number(1), **expected, **values)
+        return {"Delete": {"Key": key(GUARDS, old.resource), **expressions("", condition, **expected)}}
+    params = expressions(_assign(values) + " ADD seq :one", condition, one=number(1), **expected, **values)
     return {"Update": {"Key": key(GUARDS, old.resource), **params}}

@@ -1,15 +1,15 @@
-"""Storing changes to many records, with the rows that go with each: all of them, or none."""
+"""Storing changes to many records, with the rows that go with each."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct, json
 
-from undrift.aws.clients import Json
+from undrift.aws.clients import Json, halving
 from undrift.model.resource import Refused
 from undrift.model.status import Guard
 from undrift.storage.resources import action
 from undrift.storage.scopes import FORGOTTEN
-from undrift.storage.table import ConditionFailed, Table, row
+from undrift.storage.table import ConditionFailed, Table, is_busy, row
 
 # A transaction takes 100 actions and 4 MB.
 MAX_ACTIONS = 100
@@ -39,7 +39,7 @@ class Unit(Struct):
 
 
 def store_all(table: Table, units: Iterable[Unit], progress: Callable[[int], None]) -> None:
-    """Work that does not fit one transaction takes several. If one fails, those before it are reversed."""
+    """All of them, or none. They may take several transactions; if one fails, those before it are reversed."""
     stored: list[list[Unit]] = []
     try:
         for batch, actions in _transactions(units):
@@ -53,6 +53,26 @@ def store_all(table: Table, units: Iterable[Unit], progress: Callable[[int], Non
             resource = error.item["sk"]["S"]
             raise Refused(f"{resource} was changed by someone else meanwhile; nothing was stored") from None
         raise
+
+
+def store_each(table: Table, units: Iterable[Unit], progress: Callable[[int], None]) -> list[Unit]:
+    """As many as can be, since half a pause is better than none. Returns those whose condition no longer holds."""
+
+    def transact(part: Sequence[Unit]) -> None:
+        table.transact([action for unit in part for action in unit.actions])
+
+    overtaken: list[Unit] = []
+    errors = []
+    for batch, _ in _transactions(units):
+        for part, error in halving(transact, batch, lambda error: isinstance(error, ConditionFailed) or is_busy(error)):
+            if isinstance(error, ConditionFailed):
+                overtaken += part
+            elif error:
+                errors.append(error)
+            progress(sum(bool(unit.old) for unit in part))
+    if errors:
+        raise errors[0]
+    return overtaken
 
 
 def _transactions(units: Iterable[Unit]) -> Iterator[tuple[list[Unit], list[Json]]]:

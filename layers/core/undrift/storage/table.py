@@ -1,20 +1,20 @@
 """The DynamoDB table: its keys, its stored format and its calls. docs/architecture.md has the layout."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
 from msgspec import json
 
-from undrift.aws.clients import Aws, Json, error_code
+from undrift.aws.clients import Aws, Json, batches, error_code
 from undrift.model.resource import Refused
 
 T = TypeVar("T")
 
 FORMAT = 2
 STATE = "state"  # The partition of what a deployment has only one of.
-RETRYABLE = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
+BUSY = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
 
 
 class NewerFormat(Refused):
@@ -79,6 +79,12 @@ def _codes(error: ClientError) -> list[str]:
     return [reason.get("Code") for reason in error.response.get("CancellationReasons", ())] or [error_code(error)]
 
 
+def is_busy(error: Exception) -> bool:
+    """Whether a write failed only because others were writing too."""
+    codes = _codes(error) if isinstance(error, ClientError) else []
+    return not BUSY.isdisjoint(codes) and "ConditionalCheckFailed" not in codes
+
+
 class Table:
     def __init__(self, aws: Aws, name: str) -> None:
         self.aws, self.name = aws, name
@@ -113,7 +119,7 @@ class Table:
             try:
                 return self.aws.call("dynamodb", operation, **params)
             except ClientError as error:
-                if RETRYABLE.isdisjoint(codes := _codes(error)) or "ConditionalCheckFailed" in codes:
+                if not is_busy(error):
                     raise
                 self.aws.clock.sleep(wait)
         return self.aws.call("dynamodb", operation, **params)
@@ -121,6 +127,16 @@ class Table:
     def get(self, partition: str, name: str) -> Json | None:
         reply = self.aws.call("dynamodb", "GetItem", TableName=self.name, Key=key(partition, name), ConsistentRead=True)
         return checked(reply["Item"]) if "Item" in reply else None
+
+    def get_many(self, partition: str, names: Iterable[str]) -> Iterator[Json]:
+        """A call takes 100 keys, and may succeed while leaving some of them for the next."""
+        for batch in batches(sorted(names), 100):
+            asked = {self.name: {"Keys": [key(partition, name) for name in batch], "ConsistentRead": True}}
+            while asked:
+                reply = self.aws.call("dynamodb", "BatchGetItem", RequestItems=asked)
+                yield from reply["Responses"].get(self.name, ())
+                if asked := reply.get("UnprocessedKeys", {}):
+                    self.aws.clock.sleep(0.2)
 
     def query(
         self, partition: str, names: str = "", where: str = "", *, reverse: bool = False, **values: Json

@@ -70,7 +70,7 @@ def _deleted(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(request.params["autoScalingGroupName"].text, among=request.arn("autoscaling", ""))
 
 
-def _groups(aws: Aws, **params: object) -> Iterator[Json]:
+def scaling_groups(aws: Aws, **params: object) -> Iterator[Json]:
     return aws.pages("autoscaling", "DescribeAutoScalingGroups", "AutoScalingGroups", MaxRecords=100, **params)
 
 
@@ -110,7 +110,7 @@ class ScalingGroup(Kind):
 
     def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
         for names in batches(map(_name, resources), 50):
-            yield from _groups(aws, AutoScalingGroupNames=names)
+            yield from scaling_groups(aws, AutoScalingGroupNames=names)
 
     def identify(self, described: Json) -> Live:
         arn = described["AutoScalingGroupARN"]
@@ -119,11 +119,13 @@ class ScalingGroup(Kind):
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         subnets = {s["SubnetId"] for s in aws.describe("DescribeSubnets", "Subnets", "vpc-id", [vpc] if vpc else [])}
-        return [group["AutoScalingGroupARN"] for group in _groups(aws) if not vpc or subnets & _subnets(group)]
+        return [group["AutoScalingGroupARN"] for group in scaling_groups(aws) if not vpc or subnets & _subnets(group)]
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
         # EKS puts this tag on a managed nodegroup's group, and a self-managed node cannot join without it.
-        for group in _groups(aws, Filters=[{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{cluster.name}"]}]):
+        for group in scaling_groups(
+            aws, Filters=[{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{cluster.name}"]}]
+        ):
             if subnets := _subnets(group) & cluster.listing("Subnet").keys():
                 cluster.subnets.update(subnets)
                 yield group["AutoScalingGroupARN"]

@@ -5,18 +5,21 @@ from typing import ClassVar, Literal, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, deletion
+from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, EntryWrite
 from undrift.kinds.ec2.associations import Associations
 from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
 from undrift.kinds.values import fields_of, service_from
 from undrift.model.event import Effect
-from undrift.model.packets import Service, canonical_cidr
+from undrift.model.finding import FindingKind
+from undrift.model.incident import Change
+from undrift.model.packets import Box, Service, Traffic, canonical_cidr, minus
 from undrift.model.plan import Failure, Plan, Step
-from undrift.model.resource import Items, Live, Refused, within
+from undrift.model.resource import Items, Live, Refused, key_of, section_of, within
 
 MAX_ENTRIES = 40  # For each direction and address family, with the quota fully raised.
+PRIVATE = ("10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
 TERRAFORM = ("aws_network_acl", "aws_default_network_acl")
 SUBNETS = Associations("network ACL", "NetworkAcl", "acl-")
 
@@ -124,6 +127,19 @@ def _plan(live: Live, target: Items) -> Plan:
     return Plan([steps] if steps else [], unfixable, copies)
 
 
+def lifted(change: Change, live: Items, target: Items) -> Traffic:
+    """The packets that the entry denies now, and that the target allows."""
+    direction = section_of(change.ref)
+    if not change.before or Action.parse(change.before).allows:
+        return []
+    earlier = (action.box for number, action in actions(live, direction).items() if number < int(key_of(change.ref)))
+    return acl_order.split(actions(target, direction), minus([Action.parse(change.before).box], earlier))[0]
+
+
+def _lifts_public_deny(change: Change, live: Live, target: Items) -> bool:
+    return bool(minus(lifted(change, live.items, target), (Box.of(cidr, Service(-1)) for cidr in PRIVATE)))
+
+
 def _entries(direction: str) -> Section:
     def parse(described: Json) -> Reading:
         own = (e for e in described["Entries"] if e["Egress"] == (direction == "egress"))
@@ -155,6 +171,14 @@ def _entries(direction: str) -> Section:
         writes=tuple(f"ec2:{name}" for name in writes),
         validate=validate,
         cuts=cuts,
+        hazards=(
+            Hazard(
+                "lifts-deny",
+                FindingKind.RISK,
+                "Entry {key}'s deny of public addresses {was} lifted.",
+                _lifts_public_deny,
+            ),
+        ),
     )
 
 

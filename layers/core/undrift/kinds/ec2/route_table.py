@@ -139,16 +139,33 @@ def _step(table: str, verb: str, destination: str, target: str = "") -> Step:
     return Step("ec2", f"{verb}Route", params, (f"routes/{destination}",))
 
 
+class OtherRoutes(NamedTuple):
+    """The destinations of the routes that are AWS's."""
+
+    destinations: tuple[str, ...] = ()
+
+
 def _parse(described: Json) -> Reading:
-    items = {}
+    items, others = {}, []
     for route in described["Routes"]:
-        if route.get("Origin", "CreateRoute") != "CreateRoute":
-            continue
         destination, target = route_of(Fields(route))
         gateway_endpoint = destination.startswith("pl-") and target.startswith("vpce-")
-        if target not in ("local", "VpcLattice") and not gateway_endpoint:
+        if route.get("Origin", "CreateRoute") != "CreateRoute" or target in ("local", "VpcLattice") or gateway_endpoint:
+            others.append(destination)
+        else:
             items[f"routes/{destination}"] = route_value(target, route.get("State") == "blackhole")
-    return Reading(items)
+    return Reading(items, details=(OtherRoutes(tuple(others)),))
+
+
+def displaces(destination: str, live: Live) -> bool:
+    """Whether a new route could take packets from one that is there. The longest prefix wins."""
+    present = (*within(live.items, "routes"), *live.detail(OtherRoutes).destinations)
+    if destination.endswith("/0"):
+        return destination in present
+    return any(
+        "pl-" in destination + other or (overlap(destination, other) and _length(other) <= _length(destination))
+        for other in present
+    )
 
 
 def _obstacle(ref: str, found: str | None, want: str | None) -> str:

@@ -7,10 +7,12 @@ from typing import ClassVar, NamedTuple
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, deletion
+from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, called, deletion, switched_off
+from undrift.kinds.ec2.rules import INTERNET
 from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, cluster_names, described, eks_arn, eks_tags
 from undrift.kinds.values import one_of, switch
 from undrift.model.event import UNSHOWN, Effect
+from undrift.model.finding import FindingKind
 from undrift.model.incident import Change
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Plan, Step
@@ -206,15 +208,29 @@ def _plan(live: Live, target: Items) -> Plan:
     return Plan([steps] if steps else [], unfixable)
 
 
-def _exposure(change: Change) -> str:
-    if change.ref == PUBLIC and change.after == "true":
-        return "The cluster's API endpoint was made public."
-    opened = set((change.after or "").split()) - set((change.before or "").split())
-    if change.ref == PUBLIC_CIDRS and opened & {"0.0.0.0/0", "::/0"}:
-        return "The cluster's API endpoint was opened to the whole internet."
-    return ""
+def _opens_endpoint(change: Change, live: Live, target: Items) -> bool:
+    added = set((change.after or "").split()) - set((change.before or "").split())
+    return change.ref == PUBLIC_CIDRS and not added.isdisjoint(INTERNET)
 
 
+HAZARDS = (
+    Hazard(
+        "public-endpoint",
+        FindingKind.EXPOSURE,
+        "The cluster's API endpoint {was} made public.",
+        lambda change, *_: change.ref == PUBLIC and change.after == "true",
+    ),
+    Hazard(
+        "open-endpoint",
+        FindingKind.EXPOSURE,
+        "The cluster's API endpoint {was} opened to the whole internet.",
+        _opens_endpoint,
+    ),
+    switched_off("deletable", "Deletion protection", PROTECTION),
+)
+NOT_LOGGED = Hazard(
+    "not-logged", FindingKind.RISK, "The {key} log {was} turned off.", lambda change, *_: change.after is None
+)
 UPDATE = Call("eks", "UpdateClusterConfig", _updated)
 SETTINGS = Section(
     "settings",
@@ -231,7 +247,7 @@ SETTINGS = Section(
     validate=_validate,
     inactive=_inactive,
     obstacle=_obstacle,
-    exposure=_exposure,
+    hazards=HAZARDS,
 )
 LOGGING = Section(
     "logging",
@@ -243,6 +259,7 @@ LOGGING = Section(
     parse=lambda found: Reading(_present(found, "logging")),
     plan=_plan,
     writes=("eks:UpdateClusterConfig",),
+    hazards=(NOT_LOGGED,),
 )
 
 

@@ -6,10 +6,13 @@ from typing import ClassVar, NamedTuple, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, Unmapped, called, items_of
+from undrift.kinds.autoscaling.scaling_group import scaling_groups
+from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, Unmapped, called, items_of
 from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, described, eks_arn, eks_tags
 from undrift.kinds.eks.cluster import EksCluster
 from undrift.model.event import Effect
+from undrift.model.finding import FindingKind
+from undrift.model.incident import Change
 from undrift.model.packets import whole
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, changed, key_of, section_of, within
@@ -69,12 +72,41 @@ def _bounds(scaling: Fields) -> Items:
 
 
 class CurrentSize(NamedTuple):
+    reported: int  # By EKS, which copies it from the Auto Scaling groups only from time to time.
     nodes: int
+    groups: tuple[str, ...]
 
 
 def _parse_bounds(found: Json) -> Reading:
-    scaling = found["scalingConfig"]
-    return Reading(_bounds(Fields(scaling)), details=(CurrentSize(scaling["desiredSize"]),))
+    size, groups = found["scalingConfig"]["desiredSize"], found.get("resources", {}).get("autoScalingGroups", ())
+    current = CurrentSize(size, size, tuple(group["name"] for group in groups))
+    return Reading(_bounds(Fields(found["scalingConfig"])), details=(current,))
+
+
+def _prepare(aws: Aws, live: Live, target: Items) -> Live:
+    """The autoscaler resizes the groups directly, so they are asked before a write that could set the size."""
+    size = live.detail(CurrentSize)
+    resizes = int(target[MAX]) < int(live.items[MAX]) or int(target[MIN]) > size.reported
+    evicts = any(_evicts(Change(ref, None, target.get(ref))) for ref in changed(live.items, target))
+    if not size.groups or not (resizes or (evicts and not size.reported)):
+        return live
+    groups = list(scaling_groups(aws, AutoScalingGroupNames=list(size.groups)))
+    nodes = sum(group["DesiredCapacity"] for group in groups) if groups else size.reported
+    return Reading({}, details=(size._replace(nodes=nodes),)).added_to(live)
+
+
+def _evicts(change: Change) -> bool:
+    """A new value counts too: a toleration may name the old one."""
+    return section_of(change.ref) == "taints" and change.ref.endswith(":NO_EXECUTE") and change.after is not None
+
+
+def _removes_nodes(change: Change, live: Live, target: Items) -> bool | str:
+    nodes = live.detail(CurrentSize).nodes
+    return change.ref == MAX and int(target[MAX]) < nodes and f"from {nodes} nodes to {target[MAX]}"
+
+
+def _lowers(change: Change, live: Live, target: Items) -> bool | str:
+    return int(change.after or 0) < int(change.before or 0) and f"from {change.before} to {change.after}"
 
 
 def _parse_labels(found: Json) -> Reading:
@@ -113,8 +145,8 @@ def _update(live: Live, target: Items, refs: list[str]) -> Json:
             low, high = int(target[MIN]), int(target[MAX])
             params["scalingConfig"] = {"minSize": low, "maxSize": high}
             # EKS refuses bounds that exclude the current size. Within them, the size is not sent.
-            if not low <= (size := live.detail(CurrentSize).nodes) <= high:
-                params["scalingConfig"]["desiredSize"] = min(max(size, low), high)
+            if not low <= (size := live.detail(CurrentSize)).reported <= high or size.nodes > high:
+                params["scalingConfig"]["desiredSize"] = min(max(size.nodes, low), high)
         elif section == "taints":
             taint = Taint.parse(key, live.items[ref] if value is None else value).params()
             verb = "removeTaints" if value is None else "addOrUpdateTaints"
@@ -171,10 +203,24 @@ SETTINGS = _section(
     terraform=Unmapped("A plan can change a bound but not remove it, and no path rests on one."),
     parse=_parse_bounds,
     listed_only=True,
+    prepare=_prepare,
+    reads=("autoscaling:DescribeAutoScalingGroups",),
     validate=_validate_bounds,
+    hazards=(
+        Hazard("removes-nodes", FindingKind.CAPACITY, "The nodegroup {was} cut {subject}.", _removes_nodes),
+        Hazard("less-headroom", FindingKind.RISK, "The nodegroup's {key} {was} lowered {subject}.", _lowers),
+    ),
 )
 LABELS = _section("labels", Label, Shape.MAP, called("label"), parse=_parse_labels)
-TAINTS = _section("taints", Taint, Shape.LIST, called("taint"), parse=_parse_taints, validate=_validate_taints)
+EVICTS = Hazard(
+    "evicts-pods",
+    FindingKind.CAPACITY,
+    "Pods that do not tolerate {key} {were} evicted.",
+    lambda change, live, _: _evicts(change) and live.detail(CurrentSize).nodes > 0,
+)
+TAINTS = _section(
+    "taints", Taint, Shape.LIST, called("taint"), parse=_parse_taints, validate=_validate_taints, hazards=(EVICTS,)
+)
 
 
 class Nodegroup(EksKind):

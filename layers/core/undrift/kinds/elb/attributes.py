@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from undrift.aws.clients import Aws, batches
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Item, Reading, Section, Shape, Unmapped, called
+from undrift.kinds.base import Call, Item, Reading, Section, Shape, Unmapped, called, switched_off
 from undrift.kinds.elb.web_acl import ELB
 from undrift.kinds.tags import added, tag_list
 from undrift.kinds.values import switch
@@ -89,4 +89,9 @@ ATTRIBUTES = Section(
     listed_only=True,
     validate=_validate,
     obstacle=_obstacle,
+    hazards=(
+        switched_off("deletable", "Deletion protection", "attributes/deletion_protection.enabled"),
+        switched_off("no-access-log", "The access log", "attributes/access_logs.s3.enabled"),
+        switched_off("no-connection-log", "The connection log", "attributes/connection_logs.s3.enabled"),
+    ),
 )

@@ -8,10 +8,10 @@ from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, error_code
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Item, Reading, Section, Shape
+from undrift.kinds.base import Call, Hazard, Item, Reading, Section, Shape
 from undrift.kinds.controllers import BALANCER_CONTROLLER
 from undrift.model.event import UNSHOWN, Effect
-from undrift.model.incident import Change
+from undrift.model.finding import FindingKind
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused
 
@@ -104,8 +104,12 @@ def _validate(aws: Aws, live: Live, items: Items) -> None:
         raise Refused("a web ACL must be in its load balancer's account and Region", ref=ATTACHED)
 
 
-def _exposure(change: Change) -> str:
-    return "The load balancer's web ACL was detached, leaving it open." if change.after is None else ""
+DETACHED = Hazard(
+    "unshielded",
+    FindingKind.EXPOSURE,
+    "The load balancer's web ACL {was} detached, leaving it open.",
+    lambda change, *_: change.after is None,
+)
 
 
 def _cure(agent: str) -> str:
@@ -142,6 +146,6 @@ WEB_ACL = Section(
     trust=(FIREWALL_MANAGER,),
     shields=True,
     validate=_validate,
-    exposure=_exposure,
+    hazards=(DETACHED,),
     cure=_cure,
 )

@@ -1,0 +1,127 @@
+"""The reads behind the gate, and the lease on the VPC that keeps them true until the write. `policy.gate` decides."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from undrift.controller.runtime import Runtime
+from undrift.impact.changes import on_the_network
+from undrift.impact.possible import after, may_cut
+from undrift.impact.protections import exposures, lost_protections
+from undrift.kinds.registry import kind_of
+from undrift.log import log
+from undrift.model.finding import Finding, FindingKind
+from undrift.model.incident import Change
+from undrift.model.resource import Edits, Live
+from undrift.model.status import Guard
+from undrift.policy.gate import Unjudged, coming, in_flight
+from undrift.storage.lease import leased
+
+if TYPE_CHECKING:
+    from undrift.controller.surroundings import Surroundings
+
+LEASE_TRIES = 10
+LEASE_WAIT = 0.5
+
+
+def changes_of(live: Live, edits: Edits) -> dict[str, Change]:
+    return {ref: Change(ref, live.items.get(ref), value, live.notes.get(ref, "")) for ref, value in edits.items()}
+
+
+class Forecast:
+    """A `Foresight` for one pass. It reads nothing until a question needs it, and holds the lease until closed."""
+
+    live: Live
+    changes: dict[str, Change]
+
+    def __init__(self, runtime: Runtime, guard: Guard, deadline: float) -> None:
+        self.runtime, self.guard, self.deadline = runtime, guard, deadline
+        self._lease = ExitStack()
+        self._leased = False
+        self._failure = ""
+
+    def close(self) -> None:
+        self._lease.close()
+
+    def about(self, live: Live, edits: Edits) -> "Forecast":
+        self.live, self.changes = live, changes_of(live, edits)
+        return self
+
+    @cached_property
+    def around(self) -> "Surroundings":
+        from undrift.controller.surroundings import Surroundings  # Most repairs need not wait for this import.
+
+        if self._failure:
+            raise Unjudged(self._failure)
+        return Surroundings(self.runtime, self.guard.baseline.vpc, self.guard)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """After one read has failed, the pass tries no other."""
+        try:
+            yield
+        except Unjudged:
+            raise
+        except Exception as error:
+            log.warning("Could not judge a write", exc_info=True, extra={"resource": self.guard.resource})
+            self._failure = f"undrift could not read what the write would do: {error}"[:600]
+            vars(self).pop("around", None)
+            raise Unjudged(self._failure) from None
+
+    def _some(self, refs: Collection[str]) -> list[Change]:
+        return [self.changes[ref] for ref in sorted(refs)]
+
+    def outages(self, refs: Collection[str]) -> list[Finding]:
+        changes, live = self._some(refs), self.live
+        found = list(kind_of(live.resource).findings(changes, live, after(live, changes), FindingKind.CAPACITY))
+        if found or not may_cut(live, changes):
+            return found
+        with self.reading():
+            self._take_lease()
+            return self.around.losses({live.resource: on_the_network(live.resource, changes)}, in_flight)
+
+    def _take_lease(self) -> None:
+        """Whatever was read before the lease may have been overtaken by its last holder."""
+        if self._leased or self._failure:
+            return
+        vars(self).pop("around", None)
+        for _ in range(LEASE_TRIES):
+            if self._lease.enter_context(leased(self.runtime.table, f"gate/{self.guard.baseline.vpc}", self.deadline)):
+                self._leased = True
+                return
+            self.runtime.clock.sleep(LEASE_WAIT)
+        self._failure = "Another repair in the same network has not finished."
+
+    def lost_protections(self, refs: Collection[str], given: Collection[str]) -> list[Finding]:
+        with self.reading():
+            return lost_protections(
+                self.runtime.aws, lambda: self.around, self.live, self._some(refs), self._some(given)
+            )
+
+    def _may_reopen(self, refs: Collection[str]) -> bool:
+        changes = self._some(refs)
+        repaired = replace(self.live, items=after(self.live, changes))
+        return may_cut(repaired, [change.reverse for change in changes]) or may_cut(self.live, changes)
+
+    def needed(self, refs: Sequence[str]) -> set[str]:
+        if not self._may_reopen(refs):
+            return set()
+        with self.reading():
+            return self.around.needed(on_the_network(self.live.resource, (self.changes[ref] for ref in refs)), coming)
+
+    def amid_outage(self, refs: Collection[str]) -> bool:
+        with self.reading():
+            return self._may_reopen(refs) and self.around.amid_outage({self.live.resource: self._some(refs)})
+
+    def urgent(self, refs: Collection[str]) -> set[str]:
+        """Those that no brake stops: they reopen a required path, or close an exposure that a caller made."""
+        made = [change.reverse for change in self._some(refs) if self.guard.status.items[change.ref].attribution]
+        repaired = replace(self.live, items=after(self.live, self._some(refs)))
+        urgent: set[str] = set()
+        with suppress(Unjudged), self.reading():  # The next sweep looks again.
+            urgent |= {item.ref for found in exposures(lambda: self.around, repaired, made) for item in found.items}
+            urgent |= self.needed(sorted(refs))
+        return urgent

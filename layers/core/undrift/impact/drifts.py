@@ -1,0 +1,83 @@
+"""Reading the network around changed resources, and comparing it with and without their changes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from undrift.aws.clients import Aws
+from undrift.impact.changes import is_group
+from undrift.impact.cuts import cuts
+from undrift.impact.exposure import opened_by_rules
+from undrift.impact.neighbourhood import Neighbourhood
+from undrift.impact.network import Changes
+from undrift.impact.survey import all_clusters
+from undrift.kinds.ec2 import acl
+from undrift.kinds.eks import cluster
+from undrift.kinds.registry import by_kind, kind_of
+from undrift.model.finding import Finding
+from undrift.model.incident import Change
+from undrift.model.resource import Live
+
+
+def drift_findings(aws: Aws, drifts: Changes) -> dict[str, list[Finding]]:
+    """Each drift's own. It may have been repaired since: both of its sides are laid over what is read."""
+    lives = _read(aws, drifts)
+    found: dict[str, list[Finding]] = defaultdict(list)
+    for around, nearby in _by_vpc(aws, drifts, lives):
+        if any(_can_cut(*pair) for pair in nearby.items()) and around.clusters:
+            found |= _cuts(around, nearby)
+        for resource, changes in nearby.items():
+            if is_group(resource):
+                found[resource] += opened_by_rules(resource, changes, lives[resource].items, [])
+            elif kind_of(resource) is not cluster.KIND:
+                found[resource] += around.exposures(resource, changes, [], [])
+    return found
+
+
+def _cuts(around: Neighbourhood, nearby: Changes) -> dict[str, list[Finding]]:
+    network, found = around.network(nearby), {}
+    restored = network.overlaid(nearby, "before")
+    for resource in nearby.keys() & network.items.keys():
+        own = {resource: nearby[resource]}
+        after = network.overlaid(own, "after")
+        # Two drifts that cut one path would hide each other.
+        alone = cuts(restored, restored.overlaid(own, "after"), own, also=after) if len(nearby) > 1 else []
+        found[resource] = alone or cuts(network.overlaid(own, "before"), after, own)
+    return found
+
+
+def planned_cuts(aws: Aws, planned: Changes) -> list[Finding]:
+    """What these changes would cut, all made to the network as it is now."""
+    found = []
+    for around, nearby in _by_vpc(aws, planned, _read(aws, planned)):
+        if any(_can_cut(*pair) for pair in nearby.items()) and around.clusters:
+            network = around.network(nearby)
+            # A subnet that leaves an ACL for no other goes to the default one.
+            nearby = {
+                resource: [replace(c, note=network.default_acl) for c in its] if kind_of(resource) is acl.KIND else its
+                for resource, its in nearby.items()
+            }
+            found += cuts(network, network.overlaid(nearby, "after"), nearby)
+    return found
+
+
+def _can_cut(resource: str, changes: Sequence[Change]) -> bool:
+    return not is_group(resource) or any(change.after is None for change in changes)
+
+
+def _read(aws: Aws, changes: Changes) -> dict[str, Live]:
+    lives: dict[str, Live] = {}
+    for kind, resources in by_kind(changes).items():
+        lives |= kind.read(aws, resources, ("tags",))  # One described object has its VPC and all of its items.
+    return lives
+
+
+def _by_vpc(aws: Aws, changes: Changes, lives: dict[str, Live]) -> Iterator[tuple[Neighbourhood, Changes]]:
+    by_vpc: dict[str, dict[str, Sequence[Change]]] = defaultdict(dict)
+    for resource, its in changes.items():
+        if resource in lives and lives[resource].vpc:
+            by_vpc[lives[resource].vpc][resource] = its
+    everywhere = cache(all_clusters)
+    return ((Neighbourhood(aws, vpc, everywhere), nearby) for vpc, nearby in by_vpc.items())

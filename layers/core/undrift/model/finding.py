@@ -1,0 +1,62 @@
+"""What a change does to a cluster, as data. Only `alerts` and the CLI make sentences of it. Stored in incidents."""
+
+from enum import StrEnum
+from zlib import crc32
+
+from msgspec import Struct
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+class FindingKind(StrEnum):
+    CUT = "cut-path"
+    CAPACITY = "lost-capacity"
+    EXPOSURE = "exposure"
+    RISK = "risky-change"
+
+
+class Code(StrEnum):
+    """What is found by reading the network. A section declares the codes that need only its own items."""
+
+    BLOCKED = "blocked"
+    NARROWED = "narrowed"  # Some of the path's connections no longer work.
+    DIVERTED = "diverted"  # They go where undrift cannot see whether they work.
+    OPEN_PORTS = "open-ports"
+    UNDISCOVERABLE = "undiscoverable"  # Running nodes lose a tag by which their place was chosen.
+
+
+class Culprit(Struct, frozen=True, order=True, omit_defaults=True):
+    resource: str
+    ref: str
+    removed: bool = False
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    kind: FindingKind
+    code: str
+    items: tuple[Culprit, ...]
+    cluster: str = ""
+    subject: str = ""  # Such as a path's name, or a count of nodes.
+    ports: tuple[str, ...] = ()  # As in `TCP 443`.
+    places: tuple[str, ...] = ()
+    required: bool = True  # False for a path that only some clusters use.
+
+    @property
+    def id(self) -> str:
+        """The same whenever the same thing is wrong. A path is the same path whichever items cut it."""
+        about = (
+            (self.subject, self.ports) if self.kind is FindingKind.CUT else [(i.resource, i.ref) for i in self.items]
+        )
+        return f"{self.code}-{crc32(repr((self.cluster, about)).encode()):08x}"
+
+    @property
+    def outage(self) -> bool:
+        return self.kind in (FindingKind.CUT, FindingKind.CAPACITY)
+
+    @property
+    def severity(self) -> Severity:
+        return Severity.WARNING if self.kind is FindingKind.RISK else Severity.CRITICAL

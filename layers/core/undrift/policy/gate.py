@@ -1,0 +1,106 @@
+"""The one check between a plan and the journal: which writes would leave the cluster worse off.
+
+Its first row is outages, which nothing excuses. Its second is protections and headroom that the drift added.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from math import inf
+from typing import Protocol
+
+from undrift.model import timers
+from undrift.model.decision import Objection
+from undrift.model.event import UNSHOWN
+from undrift.model.finding import Finding, FindingKind
+from undrift.model.incident import Change
+from undrift.model.resource import Mode
+from undrift.model.status import Guard, Phase
+
+
+class Unjudged(Exception):
+    """What a write would do cannot be told just now. The message says why."""
+
+
+class Foresight(Protocol):
+    """What writing some of one resource's items would do. Each method may raise Unjudged."""
+
+    def outages(self, refs: Collection[str]) -> Sequence[Finding]: ...
+
+    def lost_protections(self, refs: Collection[str], given: Collection[str]) -> Sequence[Finding]:
+        """By writing `refs`, once `given` have been written."""
+
+    def needed(self, refs: Sequence[str]) -> set[str]:
+        """The fewest that reopen what they all would. The earlier an item comes, the sooner it is done without."""
+
+    def amid_outage(self, refs: Collection[str]) -> bool:
+        """Whether a required path that could rest on these is blocked."""
+
+
+def judge(changes: Mapping[str, Change], exempt: Collection[str], foresight: Foresight) -> dict[str, Objection]:
+    """The items that may not be written. `exempt` ones may take a protection away.
+
+    The whole plan is tried first. If it fails, items are admitted cumulatively, additions first and then by key,
+    so that of two items which each make the other needless, one stays.
+    """
+    ordered = sorted(changes, key=lambda ref: (changes[ref].before is not None, ref))
+    admitted: list[str] = []
+    objections: dict[str, Objection] = {}
+
+    def admit(refs: list[str]) -> None:
+        objection = _objection([*admitted, *refs], exempt, foresight)
+        if objection is None:
+            admitted.extend(refs)
+        elif len(refs) == 1:
+            objections[refs[0]] = objection
+        else:  # By halves, so that a few harmful items among many take few trials.
+            admit(refs[: len(refs) // 2])
+            admit(refs[len(refs) // 2 :])
+
+    admit(ordered)
+    return objections
+
+
+def _objection(refs: list[str], exempt: Collection[str], foresight: Foresight) -> Objection | None:
+    try:
+        if outages := foresight.outages(refs):
+            return Objection(tuple(outages), may_pass=all(found.kind is FindingKind.CUT for found in outages))
+        excused = {ref for ref in refs if ref in exempt}
+        if lost := foresight.lost_protections(set(refs) - excused, excused):
+            suspects = {item.ref for found in lost for item in found.items}
+            excused |= foresight.needed(sorted(refs, key=lambda ref: ref not in suspects))
+            if lost := foresight.lost_protections(set(refs) - excused, excused):
+                return Objection(tuple(lost), may_pass=foresight.amid_outage(suspects))
+    except Unjudged as why:
+        return Objection(unjudged=str(why))
+    return None
+
+
+def in_flight(guard: Guard, now: float) -> list[Change]:
+    """What a read of the resource may not show yet: the latest calls, running updates, and journalled writes."""
+    status = guard.status
+    calls = [event for event in status.events if not event.done_at or now < event.settles_at] + guard.inbox
+    values = [
+        (event.at, ref, value)
+        for event in calls
+        for ref, value in (event.resolved | event.effect.wrote).items()
+        if value != UNSHOWN and ref not in event.spent
+    ]
+    for ref, item in status.items.items():
+        if item.write:
+            values.append((inf, ref, item.write.value))
+        elif (at := max(item.since, item.repairs.finished_at)) > now - timers.SETTLE:
+            # A call is dated to the whole second, so one of the same second may have come after this.
+            values.append((int(at) - 0.5, ref, item.found if item.drifting else guard.baseline.items.get(ref)))
+    latest = {ref: value for _, ref, value in sorted(values, key=lambda value: value[0])}
+    return [Change(ref, None, value) for ref, value in latest.items()]
+
+
+def coming(guard: Guard, now: float) -> list[Change]:
+    """The console's edits that undrift means to revert, and has not yet."""
+    if guard.baseline.policy.mode is Mode.ALERT or guard.paused(now):
+        return []
+    return [
+        Change(ref, item.found, item.trusted.value if item.trusted else guard.baseline.items.get(ref))
+        for ref, item in guard.status.items.items()
+        if item.attribution and item.attribution.caller.console and not item.hold
+        if item.phase in (Phase.DRIFTED, Phase.WRITING) or item.retry.braked
+    ]

@@ -1,0 +1,506 @@
+"""undrift never leaves a cluster worse off: each story starts from `adopt --cluster demo`, and ends in the account."""
+
+import pytest
+
+from tests.engine.scene import TERRAFORM, Scene
+from undrift.operations.commit import commit
+from undrift_sandbox.estate import AUTOSCALER, BUILDER
+from undrift_sandbox.gaps.nodegroups import IMAGE
+
+ANYWHERE, OPEN_SSH, ALLOW_ALL = "0.0.0.0/0", "ingress/tcp:22 0.0.0.0/0", "egress/all 0.0.0.0/0"
+HALVES = ("0.0.0.0/1", "128.0.0.0/1")
+TCP_ONLY = "allow tcp:0-65535 0.0.0.0/0"
+
+
+@pytest.fixture
+def scene(box):
+    return Scene(box)
+
+
+@pytest.fixture
+def adopt(scene, undrift):
+    def run(*more):
+        assert undrift("adopt", "--cluster", "demo", "--trust", TERRAFORM, *more, "--yes").status == 0
+        scene.box.advance(60)
+        scene.hush()
+
+    return run
+
+
+@pytest.fixture
+def healthy(undrift):
+    return lambda: undrift("paths", "--cluster", "demo").status == 0
+
+
+def held(scene):
+    """The latest word on each incident that the gate holds."""
+    told = {incident["id"]: incident for alert in scene.box.alerts for incident in alert["incidents"]}
+    return [one for one in told.values() if (one["state"], one["reason"]) == ("held", "would-harm")]
+
+
+def rows(scene):
+    return sorted({(harm["row"], harm["kind"]) for incident in held(scene) for harm in incident["harms"]})
+
+
+def scale(scene, name="workers", caller="console", **update):
+    scene.box.client("eks", caller).update_nodegroup_config(clusterName="demo", nodegroupName=name, **update)
+
+
+def nodes(scene):
+    named = {"AutoScalingGroupNames": [scene.estate.scaling_groups[1]]}
+    return scene.box.client("autoscaling").describe_auto_scaling_groups(**named)["AutoScalingGroups"][0][
+        "DesiredCapacity"
+    ]
+
+
+def replace_nat(scene):
+    ec2 = scene.ec2()
+    ec2.delete_nat_gateway(NatGatewayId=scene.estate.nat_gateway)
+    address = ec2.allocate_address(Domain="vpc")["AllocationId"]
+    made = ec2.create_nat_gateway(SubnetId=scene.estate.public_subnets[1], AllocationId=address)
+    return made["NatGateway"]["NatGatewayId"]
+
+
+def work_around_the_api(scene):
+    """A trusted role revokes nodes-to-API on one group, and the console allows it on the other."""
+    estate = scene.estate
+    rule = f"ingress/tcp:443 {estate.node_group}"
+    scene.revoke(estate.control_plane_group, rule, "role-terraform")
+    scene.box.advance(5)
+    scene.authorize(estate.cluster_group, rule)
+    return rule
+
+
+@pytest.mark.parametrize("mode", ["console", "protect", "enforce"])
+def test_an_emergency_scale_up_keeps_its_nodes(scene, adopt, undrift, mode):
+    adopt("--mode", mode)
+    scale(scene, scalingConfig={"maxSize": 40, "desiredSize": 30})
+    scene.box.advance(900)
+
+    (incident,) = held(scene)
+    assert (nodes(scene), scene.writes(), rows(scene)) == (30, [], [("outage", "lost-capacity")])
+    assert "from 30 nodes to 6" in incident["outcome"]
+    assert [command["command"].split()[1] for command in incident["commands"]] == ["accept", "fix"]
+    undrift("fix", "--cluster", "demo", "--yes").refused("--force")
+    assert nodes(scene) == 30
+    assert (undrift("fix", "--cluster", "demo", "--yes", "--force").status, nodes(scene)) == (0, 6)
+
+
+@pytest.mark.parametrize(("mode", "restored"), [("protect", False), ("enforce", True)])
+def test_headroom_that_no_node_uses_yet_is_taken_only_under_enforce(scene, adopt, mode, restored):
+    adopt("--mode", mode)
+    scale(scene, scalingConfig={"maxSize": 40})
+    scene.box.advance(300)
+
+    assert (scene.drift(scene.estate.nodegroup_arns[1]) == {}, nodes(scene)) == (restored, 3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "bounds"), [("enforce", {"maxSize": 40}), ("protect", {"minSize": 0, "desiredSize": 0})]
+)
+def test_nodes_that_eks_does_not_report_yet_count(scene, adopt, mode, bounds):
+    adopt("--mode", mode)
+    scene.box.account.size_delay = 3600
+    scale(scene, scalingConfig=bounds)
+    scene.box.clock.sleep(10)
+    scene.box.client("eks").describe_nodegroup(clusterName="demo", nodegroupName="workers")
+    size = bounds.get("maxSize", 5)
+    scene.box.client("autoscaling", AUTOSCALER).set_desired_capacity(
+        AutoScalingGroupName=scene.estate.scaling_groups[1], DesiredCapacity=size
+    )
+    scene.box.advance(300)
+
+    assert nodes(scene) == size
+    assert scene.live(scene.estate.nodegroup_arns[1])["settings/min_size"] == "2"
+
+
+def test_a_taint_that_evicts_is_not_put_back(scene, adopt):
+    taint = [{"key": "dedicated", "value": "batch", "effect": "NO_EXECUTE"}]
+    scale(scene, caller=BUILDER, taints={"addOrUpdateTaints": taint})
+    scene.box.advance(10)
+    adopt("--mode", "enforce")
+    scale(scene, taints={"removeTaints": taint}, labels={"addOrUpdateLabels": {"mine": "yes"}})
+    scene.box.advance(300)
+
+    assert scene.drift(scene.estate.nodegroup_arns[1]) == {"taints/dedicated:NO_EXECUTE": None}
+    assert rows(scene) == [("outage", "lost-capacity")]
+
+
+def test_subnets_are_not_moved_back_into_a_blackhole(scene, adopt, healthy):
+    adopt()
+    ec2, estate, nat = scene.ec2(), scene.estate, replace_nat(scene)
+    table = ec2.create_route_table(VpcId=estate.vpc)["RouteTable"]["RouteTableId"]
+    ec2.create_route(RouteTableId=table, DestinationCidrBlock=ANYWHERE, NatGatewayId=nat)
+    for old in ec2.describe_route_tables(RouteTableIds=[estate.private_route_table])["RouteTables"][0]["Associations"]:
+        ec2.replace_route_table_association(AssociationId=old["RouteTableAssociationId"], RouteTableId=table)
+    scene.box.advance(1800)
+
+    assert (healthy(), scene.writes(), rows(scene)) == (True, [], [("outage", "cut-path")])
+    assert "AWS APIs and registries (TCP 443) for demo would be cut" in held(scene)[0]["outcome"]
+
+
+@pytest.mark.parametrize("mode", ["protect", "enforce"])
+def test_a_workaround_on_another_group_stays(scene, adopt, healthy, mode):
+    adopt("--mode", mode)
+    rule = work_around_the_api(scene)
+    scene.box.advance(1800)
+
+    assert (healthy(), scene.writes(), rows(scene)) == (True, [], [("outage", "cut-path")])
+    assert rule in scene.live(scene.estate.cluster_group)
+
+
+def test_fix_of_both_groups_restores_the_rule_before_it_revokes_the_workaround(scene, adopt, undrift, healthy):
+    adopt()
+    rule = work_around_the_api(scene)
+    scene.box.advance(200)
+
+    undrift("fix", scene.estate.cluster_group, "--yes").refused("--force")
+    assert undrift("fix", "--cluster", "demo", "--yes").status == 0
+    ours = [call.operation for call in scene.box.calls if call.caller == "operator" and "Ingress" in call.operation]
+    assert (healthy(), ours) == (True, ["AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"])
+    assert rule not in scene.live(scene.estate.cluster_group)
+
+
+def test_a_write_waits_for_the_repair_that_makes_it_safe(scene, adopt, undrift, healthy):
+    adopt()
+    rule = f"ingress/tcp:443 {scene.estate.node_group}"
+    scene.revoke(scene.estate.control_plane_group, rule)
+    late = scene.box.events.pop()
+    scene.authorize(scene.estate.cluster_group, rule)
+    scene.box.advance(20, sweeps=False)
+    assert scene.writes() == []
+    scene.box.events.append(late)
+    scene.box.advance(120)
+
+    assert (healthy(), undrift("check").status, held(scene)) == (True, 0, [])
+
+
+def test_fix_does_not_delete_the_only_way_out_nor_half_of_it(scene, adopt, undrift, healthy):
+    adopt()
+    table, nat = scene.estate.private_route_table, replace_nat(scene)
+    for half in HALVES:
+        scene.ec2().create_route(RouteTableId=table, DestinationCidrBlock=half, NatGatewayId=nat)
+    scene.ec2().delete_route(RouteTableId=table, DestinationCidrBlock=ANYWHERE)
+    scene.box.advance(600)
+
+    refused = undrift("fix", table, "--yes")
+    refused.refused("--force")
+    assert "would be cut" in refused.out
+    assert (healthy(), scene.writes()) == (True, [])
+    assert {f"routes/{half}" for half in HALVES} <= scene.live(table).keys()
+    assert undrift("fix", table, "--dry-run", "--json").json["resources"][0]["harms"][0]["row"] == "outage"
+    undrift("fix", table, "--yes", "--force")
+    assert not healthy()
+
+
+def test_a_harm_that_appears_after_the_plan_still_stops_fix(scene, adopt, undrift, healthy, monkeypatch):
+    adopt()
+    estate, rule = scene.estate, f"ingress/tcp:443 {scene.estate.node_group}"
+    scene.authorize(estate.cluster_group, rule, caller="role-ci")
+
+    def while_the_operator_reads(cli, plan):
+        scene.revoke(estate.control_plane_group, rule, "role-terraform")
+        return True
+
+    monkeypatch.setattr("undrift_cli.invocation.Writing.approve", while_the_operator_reads)
+    ran = undrift("fix", estate.cluster_group)
+
+    assert (ran.status, "--force" in ran.out, healthy()) == (1, True, True)
+
+
+def test_an_open_path_is_not_sent_into_a_transit_gateway(scene, adopt):
+    route = {"RouteTableId": scene.estate.private_route_table, "DestinationCidrBlock": ANYWHERE}
+    gateway = scene.ec2(BUILDER).create_transit_gateway()["TransitGateway"]["TransitGatewayId"]
+    scene.ec2(BUILDER).replace_route(**route, TransitGatewayId=gateway)
+    adopt()
+    scene.ec2().replace_route(**route, NatGatewayId=scene.estate.nat_gateway)
+    scene.box.advance(300)
+
+    assert (scene.writes(), "cannot follow" in held(scene)[0]["outcome"]) == ([], True)
+
+
+def test_undo_of_a_cut_needs_force(scene, adopt, undrift, healthy):
+    adopt()
+    scene.entry("replace", scene.estate.acl, 100, protocol="6")
+    scene.box.advance(60)
+    (incident,) = scene.incidents()
+
+    undrift("undo", incident.id, "--yes").refused("--force")
+    assert healthy()
+    assert (undrift("undo", incident.id, "--yes", "--force").status, healthy()) == (0, False)
+
+
+def log_everything(scene):
+    config = {"clusterLogging": [{"types": ["scheduler"], "enabled": True}]}
+    scene.box.client("eks").update_cluster_config(name="demo", logging=config)
+
+
+def switch_public_endpoint_off(scene):
+    scene.box.client("eks").update_cluster_config(name="demo", resourcesVpcConfig={"endpointPublicAccess": False})
+
+
+PROTECTIVE = {
+    "closes SSH": lambda s: s.revoke(s.estate.node_group, OPEN_SSH),
+    "denies an address": lambda s: s.entry("create", s.estate.acl, 50, "deny", cidr="203.0.113.9/32"),
+    "protects from deletion": lambda s: s.box.client("eks").update_cluster_config(name="demo", deletionProtection=True),
+    "adds a log type": log_everything,
+    "closes the public endpoint": switch_public_endpoint_off,
+}
+
+
+@pytest.mark.parametrize("edit", PROTECTIVE.values(), ids=PROTECTIVE)
+def test_a_protection_that_the_console_added_stays_until_fix_which_shows_it(scene, adopt, undrift, edit):
+    scene.authorize(scene.estate.node_group, OPEN_SSH, caller=BUILDER)
+    adopt()
+    edit(scene)
+    scene.box.advance(30)
+
+    (incident,) = held(scene)
+    assert (scene.writes(), incident["harms"][0]["row"]) == ([], "protection")
+    fixed = undrift("fix", "--cluster", "demo", "--yes")
+    assert (fixed.status, incident["harms"][0]["message"] in " ".join(fixed.out.split())) == (0, True)
+    assert undrift("check").status == 0
+
+
+@pytest.mark.parametrize("edit", PROTECTIVE.values(), ids=PROTECTIVE)
+def test_enforce_reverts_protections_too(scene, adopt, undrift, edit):
+    scene.authorize(scene.estate.node_group, OPEN_SSH, caller=BUILDER)
+    adopt("--mode", "enforce")
+    edit(scene)
+    scene.box.advance(120)
+
+    assert (undrift("check").status, scene.outcomes()) == (0, ["reverted"])
+
+
+def test_narrowed_ssh_is_neither_reopened_nor_closed(scene, adopt):
+    group = scene.estate.node_group
+    scene.authorize(group, OPEN_SSH, caller=BUILDER)
+    adopt()
+    scene.modify(group, OPEN_SSH, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIpv4="198.51.100.0/24")
+    scene.box.advance(300)
+
+    assert (scene.writes(), sorted(scene.outcomes())) == ([], ["held would-cut-traffic", "held would-harm"])
+
+
+def test_an_acl_is_not_reopened_to_a_host_that_admits_ssh(scene, adopt):
+    estate, builder = scene.estate, scene.ec2(BUILDER)
+    scene.authorize(estate.default_group, OPEN_SSH, caller=BUILDER)
+    interface = builder.create_network_interface(SubnetId=estate.public_subnets[0], Groups=[estate.default_group])
+    address = builder.allocate_address(Domain="vpc")["AllocationId"]
+    builder.associate_address(
+        AllocationId=address, NetworkInterfaceId=interface["NetworkInterface"]["NetworkInterfaceId"]
+    )
+    scene.entry("create", estate.acl, 10, protocol="6", caller=BUILDER, PortRange={"From": 22, "To": 22})
+    scene.entry("create", estate.acl, 20, "deny", "6", caller=BUILDER, PortRange={"From": 1, "To": 50})
+    adopt()
+    scene.entry("delete", estate.acl, 10)
+    scene.box.advance(30)
+
+    assert (scene.writes(), rows(scene)) == ([], [("protection", "exposure")])
+
+
+@pytest.mark.parametrize("in_use", [True, False])
+def test_a_discovery_tag_stays_while_nodes_rely_on_it(scene, adopt, in_use):
+    adopt()
+    subnet = scene.estate.public_subnets[0]
+    scene.tag(subnet, "karpenter.sh/discovery", "demo")
+    if in_use:
+        tags = [{"ResourceType": "instance", "Tags": [{"Key": "kubernetes.io/cluster/demo", "Value": "owned"}]}]
+        scene.ec2("role-karpenter").run_instances(
+            ImageId=IMAGE, MinCount=1, MaxCount=1, SubnetId=subnet, TagSpecifications=tags
+        )
+    scene.box.advance(30)
+
+    assert ("tags/karpenter.sh/discovery" in scene.live(subnet)) == in_use
+
+
+ORDINARY = {
+    "removes public HTTPS": lambda s: s.revoke(s.estate.alb_group, "ingress/tcp:443 0.0.0.0/0"),
+    "opens SSH": lambda s: s.authorize(s.estate.node_group, OPEN_SSH),
+    "removes the nodes' egress": lambda s: s.revoke(s.estate.node_group, ALLOW_ALL),
+    "adds egress that allow-all covers": lambda s: s.authorize(s.estate.node_group, "egress/tcp:443 10.0.0.0/8"),
+    "deletes the default route": lambda s: s.ec2().delete_route(
+        RouteTableId=s.estate.private_route_table, DestinationCidrBlock=ANYWHERE
+    ),
+    "changes a tag": lambda s: s.tag(s.estate.vpc, "team", "mine"),
+}
+
+
+@pytest.mark.parametrize("edit", ORDINARY.values(), ids=ORDINARY)
+def test_an_edit_whose_revert_cannot_do_harm_is_reverted_with_no_read_of_the_network(scene, adopt, undrift, edit):
+    adopt()
+    edit(scene)
+    scene.box.drain()
+
+    ours = [call for call in scene.box.calls if call.caller == scene.box.reconcile.caller]
+    before = [call.operation for call in ours[: ours.index(scene.writes()[0])] if call.service != "dynamodb"]
+    assert len(set(before) - {"DescribeNatGateways"}) == 1
+    assert undrift("check").status == 0
+
+
+def test_denies_that_cut_the_cluster_are_removed_though_they_deny_public_addresses(scene, adopt, healthy):
+    adopt()
+    for number, egress in ((10, False), (20, False), (10, True)):
+        scene.entry("create", scene.estate.acl, number, "deny", Egress=egress)
+    scene.entry("create", scene.estate.acl, 5, "deny", cidr="203.0.113.9/32")
+    scene.box.advance(300)
+
+    assert (healthy(), list(scene.drift(scene.estate.acl))) == (True, ["ingress/5"])
+
+
+def test_a_held_item_that_is_changed_again_is_judged_again(scene, adopt):
+    adopt()
+    scale(scene, scalingConfig={"maxSize": 40})
+    scene.box.advance(120)
+    scale(scene, scalingConfig={"maxSize": 3})
+    scene.box.advance(120)
+
+    assert scene.drift(scene.estate.nodegroup_arns[1]) == {}
+
+
+def test_a_write_that_cannot_be_judged_waits_and_says_so(scene, adopt):
+    adopt()
+    group, rule = scene.estate.cluster_group, "ingress/tcp:443 10.0.0.0/16"
+    scene.box.refuse("ListClusters", "AccessDeniedException", 1000)
+    scene.authorize(group, rule)
+    scene.authorize(group, OPEN_SSH)
+    scene.box.advance(90, sweeps=False)
+
+    assert (list(scene.drift(group)), sorted(scene.outcomes())) == ([rule], ["alerted pending", "reverted"])
+    assert "pending" in {incident["reason"] for alert in scene.box.alerts for incident in alert["incidents"]}
+    scene.box.account.refusals.clear()
+    scene.box.advance(90, sweeps=False)
+    assert (scene.drift(group), set(scene.outcomes())) == ({}, {"reverted"})
+
+
+# The brake
+
+
+def many_groups(scene, undrift, count=30):
+    def create(n):
+        return scene.ec2(BUILDER).create_security_group(VpcId=scene.estate.vpc, GroupName=f"g{n}", Description="g")
+
+    groups = [create(n)["GroupId"] for n in range(count)]
+    assert undrift("adopt", *groups, "--yes").status == 0
+    return groups
+
+
+def test_a_burst_of_tags_does_not_stop_other_repairs(scene, adopt, undrift, healthy):
+    adopt()
+    groups = many_groups(scene, undrift)
+    scene.ec2().create_tags(Resources=groups, Tags=[{"Key": "owner", "Value": "me"}])
+    scene.box.advance(3600, sweeps=False)
+    scene.entry("replace", scene.estate.acl, 100, protocol="6")
+    scene.authorize(groups[0])
+    scene.tag(scene.estate.vpc, "team", "mine")
+    scene.box.advance(30)
+
+    assert (healthy(), scene.drift(groups[0]), scene.drift(scene.estate.vpc)) == (True, {}, {"tags/team": "mine"})
+    assert "repairing tags" in undrift("status", "--json").json["brake"]["headline"]
+
+
+def test_the_brake_lets_cuts_and_exposures_be_repaired_and_its_release_does_not_trip_it(scene, adopt, undrift, healthy):
+    adopt()
+    groups = many_groups(scene, undrift, 52)
+    for group in groups:
+        scene.authorize(group)
+    scene.box.advance(30, sweeps=False)
+    scene.entry("replace", scene.estate.acl, 100, protocol="6")
+    scene.authorize(groups[-1], OPEN_SSH)
+    scene.tag(scene.estate.vpc, "team", "mine")
+    scene.box.advance(30, sweeps=False)
+
+    assert (healthy(), OPEN_SSH in scene.live(groups[-1]), scene.drift(scene.estate.vpc)) == (True, False, {})
+    assert len(undrift("check", "--json").json["resources"]) == 27
+    undrift("resume", "--all", "--yes")
+    scene.box.advance(60, sweeps=False)
+    assert (undrift("check").status, undrift("status", "--json").json["brake"]) == (0, None)
+
+
+# Pauses
+
+
+def until(undrift, resource):
+    return {pause["resource"]: pause["until"] for pause in undrift("status", "--json").json["pauses"]}.get(resource)
+
+
+def pause(undrift, span, *which):
+    assert undrift("pause", *which, "--for", span, "--reason", "outage", "--yes").status == 0
+
+
+@pytest.mark.parametrize("which", ["cluster", "vpc", "all"])
+def test_a_pause_covers_what_joins_later(scene, adopt, undrift, which):
+    adopt()
+    words = {"cluster": ["--cluster", "demo"], "vpc": ["--vpc", scene.estate.vpc], "all": ["--all"]}[which]
+    pause(undrift, "8h", *words)
+    made = scene.box.client("eks").create_nodegroup(
+        clusterName="demo",
+        nodegroupName="extra",
+        nodeRole="arn:aws:iam::123456789012:role/n",
+        subnets=scene.estate.private_subnets,
+    )["nodegroup"]["nodegroupArn"]
+    scene.box.advance(75 * 60)
+    scale(scene, "extra", labels={"addOrUpdateLabels": {"mine": "yes"}})
+    scene.box.advance(300)
+
+    assert (scene.drift(made), until(undrift, made)) == ({"labels/mine": "yes"}, until(undrift, scene.estate.vpc))
+    undrift("resume", *words, "--yes")
+    scene.box.advance(600)
+    assert (until(undrift, made), scene.writes(), scene.outcomes(made)) == (None, [], ["held pause"])
+
+
+def test_a_guarded_resource_that_joins_is_paused_but_one_resumed_alone_is_not(scene, adopt, undrift):
+    adopt()
+    (group,) = many_groups(scene, undrift, 1)
+    pause(undrift, "8h", "--cluster", "demo")
+    undrift("resume", scene.estate.acl, "--yes")
+    assert until(undrift, group) is None
+    scene.tag(group, "kubernetes.io/cluster/demo", "owned", BUILDER)
+    scene.box.advance(330)
+
+    assert (until(undrift, group), until(undrift, scene.estate.acl)) == (until(undrift, scene.estate.vpc), None)
+
+
+def test_a_follow_between_the_read_and_the_write_does_not_fail_a_pause(scene, adopt, undrift):
+    adopt()
+    vpc = scene.estate.vpc
+    scene.tag(vpc, "team", "new", "role-terraform")
+    proposed = scene.pausing(vpc, scene.estate.acl, seconds=3600)
+    scene.box.advance(90)
+    commit(scene.runtime, proposed, "operator")
+
+    assert scene.baseline(vpc).items["tags/team"] == "new"
+    assert all(guard.paused(scene.box.clock.now()) for guard in scene.guards(vpc, scene.estate.acl))
+
+
+def test_a_short_pause_that_races_a_long_one_does_not_shorten_it(scene, adopt, undrift):
+    adopt()
+    vpc, acl = scene.estate.vpc, scene.estate.acl
+    short = scene.pausing(vpc, acl, seconds=60)
+    pause(undrift, "8h", vpc)
+    commit(scene.runtime, short, "operator")
+
+    left = [round((guard.pause.until - scene.box.clock.now()) / 60) for guard in scene.guards(vpc, acl)]
+    assert left == [480, 1]
+
+
+def test_a_resume_that_races_a_longer_pause_leaves_it_and_says_so(scene, adopt, undrift, monkeypatch):
+    adopt()
+    vpc = scene.estate.vpc
+    pause(undrift, "1h", vpc)
+
+    def while_the_operator_reads(cli, plan):
+        scene.store(scene.pausing(vpc, seconds=8 * 3600))
+        return True
+
+    monkeypatch.setattr("undrift_cli.invocation.Writing.approve", while_the_operator_reads)
+    undrift("resume", vpc).refused("paused again")
+
+    assert scene.guards(vpc)[0].paused(scene.box.clock.now() + 7 * 3600)
+
+
+def test_a_stack_that_could_not_read_the_new_format_is_not_written_to(scene, undrift):
+    scene.box.account.outputs["Version"] = "0.1.0"
+
+    undrift("adopt", "--cluster", "demo", "--yes").refused("deploy this version first")
+    assert undrift("status", "--json").json["resources"] == []
