@@ -86,6 +86,8 @@ class Account:
     updates: list[Update] = field(default_factory=list)
     failing_updates: int = 0
     update_seconds: float = 5
+    resized: dict[str, float] = field(default_factory=dict)  # Auto Scaling groups, and when EKS will notice.
+    size_delay: float = 0  # For which a nodegroup still reports the size that its group had before.
     history_delay: float = 120  # AWS says that events show in about five minutes; most take two.
     acl_quota: int = 20
     group_quota: int = 60

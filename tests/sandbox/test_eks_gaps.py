@@ -138,6 +138,35 @@ def test_the_minimum_cannot_pass_the_size_that_the_autoscaler_chose(box, eks, re
     assert eks.update_nodegroup_config(**WORKERS, scalingConfig={"minSize": 4})["update"]["status"] == "InProgress"
 
 
+def test_a_nodegroup_can_report_the_autoscalers_size_late(box, eks):
+    box.account.size_delay = 60
+    box.client("autoscaling").set_desired_capacity(AutoScalingGroupName=box.estate.scaling_groups[1], DesiredCapacity=5)
+    assert eks.describe_nodegroup(**WORKERS)["nodegroup"]["scalingConfig"]["desiredSize"] == 3
+
+    box.clock.sleep(60)
+    assert eks.describe_nodegroup(**WORKERS)["nodegroup"]["scalingConfig"]["desiredSize"] == 5
+
+
+@pytest.mark.parametrize(
+    ("update", "size"),
+    [
+        ({"labels": {"addOrUpdateLabels": {"tier": "web"}}}, 6),
+        ({"scalingConfig": {"maxSize": 9}}, 6),
+        ({"scalingConfig": {"maxSize": 4}}, 4),
+        ({"scalingConfig": {"desiredSize": 3}}, 3),
+    ],
+)
+def test_an_update_starts_from_the_groups_size_and_not_the_reported_one(box, eks, update, size):
+    box.account.size_delay, groups, name = 60, box.client("autoscaling"), box.estate.scaling_groups[1]
+    groups.set_desired_capacity(AutoScalingGroupName=name, DesiredCapacity=6)
+
+    eks.update_nodegroup_config(**WORKERS, **update)
+    box.clock.sleep(5)
+
+    (group,) = groups.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
+    assert (group["DesiredCapacity"], len(group["Instances"])) == (size, size)
+
+
 def test_nodegroups_come_and_go_with_their_scaling_groups(box, eks):
     role = "arn:aws:iam::123456789012:role/nodes"
     new = {"clusterName": "demo", "nodegroupName": "new", "subnets": box.estate.private_subnets}

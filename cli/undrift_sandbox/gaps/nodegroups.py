@@ -5,7 +5,7 @@ from typing import Any
 
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
-from undrift_sandbox.gaps.table import answers, checks, follows, require
+from undrift_sandbox.gaps.table import EVERY, answers, checks, follows, require
 from undrift_sandbox.gaps.updates import INVALID, submit, target_of
 
 SERVICE_ROLE = "role-AWSServiceRoleForAmazonEKSNodegroup"
@@ -79,13 +79,20 @@ def check_names(_: Account, call: Call) -> None:
 
 
 @follows("autoscaling", "SetDesiredCapacity", "UpdateAutoScalingGroup")
+def note_resize(account: Account, call: Call) -> None:
+    account.resized.setdefault(call.params["AutoScalingGroupName"], call.time + account.size_delay)
+
+
+@checks("eks", EVERY)
 def follow_group_size(account: Account, call: Call) -> None:
-    """The autoscaler resizes the group directly, and the nodegroup reports that size."""
-    group = account.moto.autoscaling.autoscaling_groups[call.params["AutoScalingGroupName"]]
+    """The autoscaler resizes the group directly, and the nodegroup reports that size once EKS has looked."""
+    due = {name for name, at in account.resized.items() if at <= call.time}
+    account.resized = {name: at for name, at in account.resized.items() if name not in due}
+    groups = account.moto.autoscaling.autoscaling_groups
     for cluster in account.moto.eks.clusters.values():
         for nodegroup in cluster.nodegroups.values():
-            if _group_name(nodegroup) == group.name:
-                nodegroup.scaling_config = nodegroup.scaling_config | {"desiredSize": group.desired_capacity}
+            if (name := _group_name(nodegroup)) in due and name in groups:
+                nodegroup.scaling_config = nodegroup.scaling_config | {"desiredSize": groups[name].desired_capacity}
 
 
 @answers("eks", "UpdateNodegroupConfig")
@@ -107,9 +114,12 @@ def update(account: Account, call: Call) -> Json:
 
         def apply() -> None:
             vars(nodegroup).update(new, scaling_config=nodegroup.scaling_config | scaling)
-            if group := account.moto.autoscaling.autoscaling_groups.get(_group_name(nodegroup)):
-                group.min_size, group.max_size, desired = _sizes(nodegroup.scaling_config).values()
-                group.set_desired_capacity(desired)
+            if scaling and (group := account.moto.autoscaling.autoscaling_groups.get(_group_name(nodegroup))):
+                group.min_size, group.max_size, _ = _sizes(nodegroup.scaling_config).values()
+                # Auto Scaling keeps a size that was not sent, and moves it only as far as the new bounds require.
+                kept = min(max(group.desired_capacity, group.min_size), group.max_size)
+                group.set_desired_capacity(scaling.get("desiredSize", kept))
+                nodegroup.scaling_config["desiredSize"] = group.desired_capacity
 
         return "ConfigUpdate", {name: value for name, value in params.items() if value is not None}, apply
 
