@@ -1,0 +1,125 @@
+"""The reasons for which undrift may leave drift alone, each grounded in what happened. See docs/deciding.md."""
+
+from itertools import product
+
+from tests.simulation import harms
+from tests.simulation.baseline import DELIVERY, explained_by
+from tests.simulation.packets import Host, network, span
+from tests.simulation.record import FUNCTION, UNDO, UNDRIFT
+from tests.simulation.state import put
+from tests.simulation.weather import STALE
+
+WIRED = ("ingress", "egress", "routes")
+FIGHT_REPAIRS, FIGHT_WINDOW = 3, 15 * 60
+BRAKE_RESOURCES, BRAKE_WINDOW = 25, 5 * 60
+TO_ACT = 3 * DELIVERY  # It may wait a minute for other events and another for other repairs, and re-read a stale reply.
+ANNOUNCED_WITHIN = 90  # A hold waits in the outbox for a minute at most.
+
+
+def paused(record, item, run, update_seconds):
+    """It was made during a pause, or a pause came before undrift had had time to revert it."""
+    slack = TO_ACT + (3 * update_seconds if item.resource.startswith("arn:aws:eks") else 0)
+    for write, (start, end) in product(run, record.possible_pauses(item.resource)):
+        if start <= write.time and write.asked_at <= end:
+            return "made during a pause"
+        if write.time < start < explained_by(write) + slack:
+            return "paused before undrift could act"
+    return None
+
+
+def undone(run):
+    return "put back by undo" if any(write.actor == UNDO for write in run) else None
+
+
+def contested(run):
+    """The item already had drift from another caller, or the two callers' calls can be confused."""
+    return "on top of another caller's drift" if len({w.actor for w in run if w.actor not in UNDRIFT}) > 1 else None
+
+
+def fought_over(record, item, run):
+    repairs = [write.time for write in record.writes_to(item) if write.actor == FUNCTION]
+    bouts = zip(repairs, repairs[FIGHT_REPAIRS - 1 :], strict=False)
+    began = any(last - first <= FIGHT_WINDOW + DELIVERY for first, last in bouts)
+    return "a fight" if began and run[0].time <= repairs[-1] + FIGHT_WINDOW + DELIVERY else None
+
+
+def braked(record, item):
+    """Tags are counted apart from everything else, and the brake stops only the class that tripped it."""
+    alike = [
+        (write.time, each.resource)
+        for write in record.writes
+        for each in write.changes
+        if write.actor == FUNCTION and (each.section == "tags") == (item.section == "tags")
+    ]
+    within = ({resource for at, resource in alike if 0 <= end - at <= BRAKE_WINDOW + DELIVERY} for end, _ in alike)
+    return "the brake" if any(len(resources) >= BRAKE_RESOURCES for resources in within) else None
+
+
+def states_when_held(record, item, run, reason, update_seconds):
+    """The states on which an announced hold may have been decided. Only its time is taken from the alert."""
+    for announced in record.announcements:
+        if announced.time > run[0].time and announced.incident["reason"] == reason and item in announced.items:
+            # A running update counts as done, and a read may have been stale.
+            yield from record.states(announced.time - ANNOUNCED_WITHIN - STALE, announced.time + update_seconds)
+
+
+def harmful(state, item, value, mode, pinned, others):
+    """Why putting the item back would do harm, if it might. `others` are the other repairs that are due."""
+    after = put(state, item, value)
+    if after is None:
+        return "AWS would refuse the revert"
+    if harms.outages(state, after):
+        return "an outage"
+    if harms.doubtful_outages(state, after):
+        return "perhaps an outage"
+    if mode == "enforce" or pinned:
+        return None
+    sure = harms.losses(state, after)
+    if not (sure or harms.doubtful_losses(state, after)):
+        return None
+    steps = harms.with_others(state, after, others)
+    if any(harms.reopened(old, new) and not harms.outages(state, new) for old, new in steps):
+        return None
+    return "a lost protection" if sure else "perhaps a lost protection"
+
+
+def partial_cut(state, resource, some, every):
+    """Whether putting back only `some` items cuts traffic that passes both now and with `every` item put back."""
+    views = []
+    for values in ({}, every, some):
+        view = state
+        for item, value in values.items():
+            view = put(view, item, value) or view
+        views.append(network(view))
+    for live, base, partial in zip(*(_verdicts(view, views, resource) for view in views), strict=True):
+        if live and base and partial not in (live, base):
+            return True
+    return False
+
+
+def _verdicts(view, views, resource):
+    """What one resource does with a packet from each stretch that any of the views treats alike."""
+    if resource.startswith("rtb-"):
+        cidrs = [cidr for each in views for cidr, _ in each.routes[resource]]
+        return [view.next_hop(resource, address) for address in _addresses(cidrs)]
+    found = []
+    for direction in harms.DIRECTIONS:
+        entries = [entry for each in views for _, entry in each.entries[resource, direction]]
+        for address, service in product(_addresses(entry.cidr for entry in entries), harms.services(entries)):
+            found.append(view.acl_allows(resource, direction, address, *service))
+        rules = [rule for each in views for rule in each.rules[resource, direction]]
+        peers = [Host(address) for address in _addresses(r.peer for r in rules if not r.peer.startswith("sg-"))]
+        groups = sorted({rule.peer for rule in rules if rule.peer.startswith("sg-")})
+        # A group's members may have any address, and be in other groups too.
+        peers += [peer._replace(groups=tuple(groups[n:m])) for peer in peers or [Host(0)] for n, m in _runs(groups)]
+        for peer, service in product(peers, harms.services(rules)):
+            found.append(view.group_allows([resource], direction, peer, *service))
+    return found
+
+
+def _runs(groups):
+    return [(first, last) for first in range(len(groups)) for last in range(first + 1, len(groups) + 1)]
+
+
+def _addresses(cidrs):
+    return sorted({edge for cidr in cidrs for edge in (span(cidr)[0], span(cidr)[1] + 1) if edge < 2**32})
