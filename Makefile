@@ -12,7 +12,7 @@ OFFLINE := AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_ENDPOINT_
 
 .DEFAULT_GOAL := help
 .PHONY: help bench install demo test lint format generate build deploy stackset lock
-.PHONY: test-stack test-package test-schedules test-terraform
+.PHONY: test-stack test-package test-schedules test-simulation test-terraform
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -58,6 +58,9 @@ test-package: .venv/.dev ## Install the wheel, and HEAD from a git URL, and run 
 
 test-schedules: .venv/.dev ## Check the promises under 10,000 schedules of faults; ARGS takes --count, --jobs, --seed
 	$(BIN)/python -m tests.schedules $(ARGS)
+
+test-simulation: .venv/.dev ## Judge every write in 2,000 stories of a whole cluster; ARGS takes --count, --jobs, --seed, --replay
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 test-terraform: .venv/.dev ## Run real Terraform beside undrift; TERRAFORM_PREFIX holds plugins/ with the AWS provider
 	$(if $(TERRAFORM_PREFIX),,$(error Set TERRAFORM_PREFIX to a folder whose plugins/ holds the AWS provider))

@@ -90,7 +90,9 @@ def _target(stage):
 
 
 def change_route(stage, hands):
-    table = stage.pick(stage.estate.private_route_table, stage.estate.private_route_table, stage.estate.public_route_table)
+    table = stage.pick(
+        stage.estate.private_route_table, stage.estate.private_route_table, stage.estate.public_route_table
+    )
     routes = [destination for destination in stage.section(table, "routes") if destination != VPC_RANGE]
     if routes and stage.maybe(0.3):
         hands.delete_route(table, stage.pick(*routes))

@@ -211,7 +211,9 @@ def regret_a_revert(stage):
         lambda: console.delete_route(estate.private_route_table, ANYWHERE),
         lambda: console.put_route(estate.private_route_table, ANYWHERE, stage.layout.transit_gateway),
         lambda: console.set_taint(estate.nodegroup_arns[1], "drain", "NO_EXECUTE", "now"),
-        lambda: console.update_nodegroup(estate.nodegroup_arns[1], scalingConfig={"minSize": 0, "maxSize": 1, "desiredSize": 1}),
+        lambda: console.update_nodegroup(
+            estate.nodegroup_arns[1], scalingConfig={"minSize": 0, "maxSize": 1, "desiredSize": 1}
+        ),
         lambda: edits.open_ssh(stage, console),
     )()
     stage.wait_for_update()

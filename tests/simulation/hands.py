@@ -157,13 +157,17 @@ class Hands:
 
     def set_endpoint(self, public, private, cidrs=None):
         listed = {"publicAccessCidrs": list(cidrs)} if cidrs and public else {}
-        self.update_cluster(resourcesVpcConfig={"endpointPublicAccess": public, "endpointPrivateAccess": private} | listed)
+        self.update_cluster(
+            resourcesVpcConfig={"endpointPublicAccess": public, "endpointPrivateAccess": private} | listed
+        )
 
     def set_logging(self, enabled, *types):
         self.update_cluster(logging={"clusterLogging": [{"types": list(types), "enabled": enabled}]})
 
     def update_nodegroup(self, arn, **changes):
-        self.call("eks", "UpdateNodegroupConfig", clusterName=self.estate.cluster, nodegroupName=arn.split("/")[2], **changes)
+        self.call(
+            "eks", "UpdateNodegroupConfig", clusterName=self.estate.cluster, nodegroupName=arn.split("/")[2], **changes
+        )
 
     def set_taint(self, arn, key, effect, value):
         taint = {"key": key, "effect": effect}

@@ -83,7 +83,7 @@ def _lost(state, item, old, new):
             return "is switched off"
         case "web_acl", _ if new is None:
             return "is detached"
-        case (("settings", "deletion_protection") | ("attributes", "deletion_protection.enabled")):
+        case ("settings", "deletion_protection") | ("attributes", "deletion_protection.enabled"):
             return "is switched off" if old in (True, "true") else ""
         case "settings", "min_size" | "max_size" if new < old:
             return f"is lowered from {old} to {new}"

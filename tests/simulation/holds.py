@@ -6,7 +6,7 @@ from tests.simulation import harms
 from tests.simulation.baseline import DELIVERY, explained_by
 from tests.simulation.packets import Host, network, span
 from tests.simulation.record import FUNCTION, UNDO, UNDRIFT
-from tests.simulation.state import put
+from tests.simulation.state import edited, put
 from tests.simulation.weather import STALE
 
 WIRED = ("ingress", "egress", "routes")
@@ -85,12 +85,7 @@ def harmful(state, item, value, mode, pinned, others):
 
 def partial_cut(state, resource, some, every):
     """Whether putting back only `some` items cuts traffic that passes both now and with `every` item put back."""
-    views = []
-    for values in ({}, every, some):
-        view = state
-        for item, value in values.items():
-            view = put(view, item, value) or view
-        views.append(network(view))
+    views = [network(edited(state, values)) for values in ({}, every, some)]
     for live, base, partial in zip(*(_verdicts(view, views, resource) for view in views), strict=True):
         if live and base and partial not in (live, base):
             return True
@@ -101,7 +96,7 @@ def _verdicts(view, views, resource):
     """What one resource does with a packet from each stretch that any of the views treats alike."""
     if resource.startswith("rtb-"):
         cidrs = [cidr for each in views for cidr, _ in each.routes[resource]]
-        return [view.next_hop(resource, address) for address in _addresses(cidrs)]
+        return [view.route(resource, address) for address in _addresses(cidrs)]
     found = []
     for direction in harms.DIRECTIONS:
         entries = [entry for each in views for _, entry in each.entries[resource, direction]]

@@ -85,7 +85,9 @@ class Liveness:
         for state in self._states_when_held(item, "would-harm"):
             # What undrift went on to repair was due then too.
             repaired = (w.changes for w in self.record.writes if w.actor == FUNCTION)
-            others = due | {each: self.state.get(each) for changes in repaired for each in changes if each.section != "fact"}
+            others = due | {
+                each: self.state.get(each) for changes in repaired for each in changes if each.section != "fact"
+            }
             others = {each: value for each, value in others.items() if state.get(each) != value}
             for value in values:
                 if reason := holds.harmful(state, item, value, self.mode, pinned, others):
@@ -100,7 +102,9 @@ class Liveness:
                 after = put(after, item, removed[item]) or after
             flows = harms.reopened(self.state, after)
             if flows and not (reason := self._cut_may_be_meant(items, after)):
-                self.record.find("restore", f"{flows[0]} is still cut, only for want of {' and '.join(map(str, items))}")
+                self.record.find(
+                    "restore", f"{flows[0]} is still cut, only for want of {' and '.join(map(str, items))}"
+                )
                 return
             if flows:
                 self.record.count(f"cut left: {reason}")

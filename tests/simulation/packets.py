@@ -114,15 +114,13 @@ class Network:
         entry = self.deciding_entry(acl, direction, address, protocol, port)
         return entry is not None and entry.action == "allow"
 
-    def next_hop(self, table, address):
+    def route(self, table, address):
         """The longest prefix wins even if it is a blackhole: nothing falls back to a shorter one."""
-        route = next((route for cidr, route in self.routes[table] if within(address, cidr)), None)
-        if route is None or route.blackhole:
-            return None
-        return None if route.target.startswith("nat-") and route.target not in self.named["fact/nat"] else route.target
+        return next((route for cidr, route in self.routes[table] if within(address, cidr)), None)
 
     def _way(self, subnet, address):
-        return self.next_hop(self.table_of.get(subnet) or min(self.named["fact/main"]), address) or ""
+        route = self.route(self.table_of.get(subnet) or min(self.named["fact/main"]), address)
+        return "" if route is None or route.blackhole else route.target
 
     def _crosses(self, subnet, direction, peer, protocol, port, reply_port):
         """ACLs are stateless: the reply must get through the other way, to the port that the client chose."""

@@ -17,7 +17,7 @@ from undrift_sandbox.callers import ACCOUNT
 
 MODES = {"protect": 5, "console": 2, "enforce": 2}
 ADOPTED = 2 * SWEEP  # How long before the story.
-LONGEST = 3 * 3600  # For the plot, and again for undrift to come to rest after it.
+LONGEST = 2 * 3600  # For the plot, and again for undrift to come to rest after it.
 TRUST = f"arn:aws:iam::{ACCOUNT}:role/{TRUSTED.removeprefix('role-')}"
 
 
@@ -45,7 +45,9 @@ class Story:
         chance = Random(f"plot {seed}")
         (mode,) = chance.choices(list(MODES), list(MODES.values()))
         weights = episodes.EPISODES
-        chosen = list(dict.fromkeys(chance.choices(list(weights), list(weights.values()), k=chance.choice((1, 1, 2, 3)))))
+        chosen = list(
+            dict.fromkeys(chance.choices(list(weights), list(weights.values()), k=chance.choice((1, 1, 2, 3))))
+        )
         layout = "crowded" if episodes.trip_the_brake in chosen else chance.choice(("plain", "plain", "tight"))
         # In a short span, edits land between undrift's reads and its writes. In a long one, they pile up.
         span = chance.choice((15, 120, 300))
@@ -124,7 +126,7 @@ def _come_to_rest(world):
         settled = max([world.stirred_at, *ends]) + DELIVERY
         return not world.pending and not world.workers and world.swept_at > settled
 
-    _run_until(world, at_rest, "undrift was still busy three hours after the story")
+    _run_until(world, at_rest, "undrift was still busy two hours after the story")
 
 
 def _tally_holds(record, incidents):

@@ -225,7 +225,9 @@ class World:
         if not changes:
             return
         record.state, self.stirred_at = after, now
-        record.writes.append(write := Write(actor, operation, params, asked_at, now, event, before, after, changes, worker))
+        record.writes.append(
+            write := Write(actor, operation, params, asked_at, now, event, before, after, changes, worker)
+        )
         if now > asked_at:
             record.note(f"{actor}'s {operation} takes effect")
         for item, (old, new) in changes.items():

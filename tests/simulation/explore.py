@@ -1,0 +1,65 @@
+"""Plays the stories of a range of seeds."""
+
+import gc
+from collections import Counter
+from contextlib import contextmanager
+
+from tests.simulation.story import Story
+
+ORACLES = {
+    "outage": "a write cut a required path, removed a node or evicted pods",
+    "protection": "an automatic write took away a protection or headroom",
+    "pause": "something was written during a pause, or a pause was refused",
+    "refusal": "a command that exited with 2 had written",
+    "liveness": "an edit that could be reverted harmlessly was not",
+    "restore": "a path that an untrusted caller's removal had cut stayed cut",
+    "alert": "lasting drift has no open alert",
+    "rest": "undrift's timers never ran out",
+    "iam": "the function made a call that its role does not allow",
+    "crash": "the function or the CLI met an exception of its own",
+}
+
+
+class Violation(AssertionError):
+    """Its message starts with the name of the oracle."""
+
+    def __init__(self, seed, finding, transcript):
+        replay = f"python -m tests.simulation --replay {seed}"
+        super().__init__(f"{finding}\n\n{transcript}\n\nTo play it again: {replay}")
+
+
+@contextmanager
+def _collecting_seldom():
+    """Looking for cycles among moto's objects at the usual rate takes a tenth of a story's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def records(count, seed):
+    with _collecting_seldom():
+        for own in range(seed, seed + count):
+            yield own, Story.of(own).play()
+
+
+def explore(count, seed, oracles=ORACLES):
+    """Plays `count` stories from that seed on, and returns their tally. Raises at the first that fails an oracle."""
+    counts = Counter()
+    for own, record in records(count, seed):
+        for finding in record.findings:
+            if finding.oracle in oracles:
+                raise Violation(own, finding, record.transcript())
+        counts += record.counts
+    return counts
+
+
+def survey(count, seed):
+    """The same stories, to the end: their tally, and each oracle's first finding in each story, with its seed."""
+    counts, found = Counter(), []
+    for own, record in records(count, seed):
+        counts += record.counts
+        found += {finding.oracle: (own, finding) for finding in reversed(record.findings)}.values()
+    return counts, found
