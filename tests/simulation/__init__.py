@@ -7,7 +7,8 @@
     layouts                      the accounts that stories start from
     world, workers, weather      delivery, simulated time, and how well AWS behaves
     cloud, replies               moto with the sandbox's gaps, and its replies kept for speed and for stale reads
-    state, record, baseline      what really happened, and what each item ought to be
+    state, calls                 the account as items, and the items that a call names
+    record, baseline             what really happened, and what each item ought to be
     packets, harms               what a change does to the cluster
     safety, liveness, holds      the oracles, and the reasons for which drift may stay
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.simulation.harms import doubtful_outages, outages
 from tests.simulation.record import PEOPLE_AND_PIPELINES, TRUSTED, UNDRIFT
-from tests.simulation.state import changes, edited
+from tests.simulation.state import edited
 from tests.simulation.weather import STALE
 from tests.simulation.world import SWEEP
 
@@ -57,7 +57,7 @@ class Baseline:
         accepts = [c for c in record.commands if c.name == "accept" and c.covers(item.resource)]
         values, run = [record.first.get(item)], []
         for write, until in zip(writes, [*(w.time for w in writes[1:]), record.clock.now()], strict=False):
-            value = write.changes[item][1]
+            value = write.after.get(item)
             if write.actor == TRUSTED and not (item.section == "web_acl" and value is None):
                 values = [value] if self._surely_followed(write, item, until) else [*values, value]
             for accept in accepts:
@@ -75,6 +75,6 @@ class Baseline:
         if until < explained_by(write) + FOLLOWED or item.section in ("subnets", "routes", "ingress", "egress"):
             return False
         adopted = self.record.first
-        alone = edited(adopted, {each: new for each, (_, new) in changes(write.before, write.after).items()})
+        alone = edited(adopted, {each: new for each, (_, new) in write.changes.items()})
         steps = ((write.before, write.after), (adopted, alone))
         return item.section != "settings" or not any(outages(*step) or doubtful_outages(*step) for step in steps)

@@ -5,7 +5,7 @@ from itertools import product
 from tests.simulation import harms
 from tests.simulation.baseline import DELIVERY, explained_by
 from tests.simulation.packets import Host, network, span
-from tests.simulation.record import FUNCTION, UNDO, UNDRIFT
+from tests.simulation.record import FIX, FUNCTION, UNDO
 from tests.simulation.state import edited, put
 from tests.simulation.weather import STALE
 
@@ -22,6 +22,9 @@ def paused(record, item, run, update_seconds):
     for write, (start, end) in product(run, record.possible_pauses(item.resource)):
         if start <= write.time and write.asked_at <= end:
             return "made during a pause"
+        # The first read after a pause may be stale, so a later one is the first that can tell before from after.
+        if end < write.time < end + STALE + 5 < write.event.heard_at:
+            return "made as a pause ended, with no event to date it"
         if write.time < start < explained_by(write) + slack:
             return "paused before undrift could act"
     return None
@@ -31,9 +34,14 @@ def undone(run):
     return "put back by undo" if any(write.actor == UNDO for write in run) else None
 
 
-def contested(run):
-    """The item already had drift from another caller, or the two callers' calls can be confused."""
-    return "on top of another caller's drift" if len({w.actor for w in run if w.actor not in UNDRIFT}) > 1 else None
+def contested(record, run):
+    """The item already had drift from another caller, or the edit turned another caller's rule into this one."""
+    writes = list(run)
+    for write in (write for write in run if write.operation == "ModifySecurityGroupRules"):
+        for item in (item for item, (_, new) in write.changes.items() if new is None):
+            writes += [earlier for earlier in record.writes_to(item) if earlier.time < write.time][-1:]
+    callers = {write.actor for write in writes} - {FUNCTION, FIX}
+    return "on top of another caller's drift" if len(callers) > 1 else None
 
 
 def fought_over(record, item, run):

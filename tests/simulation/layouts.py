@@ -39,12 +39,12 @@ class Layout:
             self.snapshot = box.account.moto.snapshot()
         self._cloud, self._replies = Cloud(self.snapshot, OUTPUTS, FakeClock(START)), {}
 
-    def untouched(self, key, request):
+    def untouched(self, key, *request):
         if key not in self._replies:
             # botocore draws an id for each request. Only the first story to ask makes this one, so the id must not
             # come from the story's seeded stream.
             with patch("os.urandom", SystemRandom().randbytes):
-                self._replies[key] = ask(self._cloud, request)
+                self._replies[key] = ask(self._cloud, *request)
         return self._replies[key]
 
     def _member(self):

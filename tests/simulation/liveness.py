@@ -54,7 +54,8 @@ class Liveness:
             return reason
         if self.baseline.pinned(item):
             return None
-        return holds.contested(run) or holds.fought_over(record, item, run) or self._braked(item) or self._partial(item)
+        reason = holds.contested(record, run) or holds.fought_over(record, item, run)
+        return reason or self._braked(item) or self._partial(item)
 
     def _braked(self, item):
         reason = holds.braked(self.record, item)

@@ -26,7 +26,7 @@ class Event:
 
 @dataclass
 class Write:
-    """A call that changed something. An EKS update takes effect well after it was asked for."""
+    """A call that succeeded. An EKS update takes effect well after it was asked for."""
 
     actor: str
     operation: str
@@ -37,6 +37,7 @@ class Write:
     before: dict
     after: dict
     changes: dict
+    named: set  # Its changes, and the items that it set to the value that they already had.
     worker: object = None  # If it is undrift's.
 
 
@@ -91,7 +92,7 @@ class Record:
         return "\n".join(f"{at:9.2f}  {text}" for at, text, detail in self.lines if details or not detail)
 
     def writes_to(self, item):
-        return [write for write in self.writes if item in write.changes]
+        return [write for write in self.writes if item in write.named]
 
     def states(self, start, end):
         """Every state that the account was in at some moment of that span."""

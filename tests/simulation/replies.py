@@ -80,7 +80,7 @@ def topics_changed(operation, items):
 
 
 class Replies:
-    """`untouched(request)` answers for the account as it was before the story, and stories share its replies.
+    """`untouched` answers for the account as it was before the story, and stories share its replies.
 
     Whether a stale reply is to be had depends on this story alone, or a seed would not replay.
     """
@@ -96,20 +96,18 @@ class Replies:
 
     def read(self, service, operation, params, since):
         """The oldest reply that was true at some moment after `since`, and when it ceased to be, if it has."""
-        request = (service, operation, pickle.dumps(params))
         key, times = (service, operation, repr(params)), self._changed_at[topic_of_read(service, operation)]
         version = bisect_right(times, since)
         while 0 < version < len(times) and (key, version) not in self._kept:
             version += 1
         if version == 0:
-            reply = self._untouched(key, request)
+            reply = self._untouched(key, service, operation, params)
         elif (reply := self._kept.get((key, version))) is None:
-            reply = self._kept[key, version] = ask(self._cloud, request)
+            reply = self._kept[key, version] = ask(self._cloud, service, operation, params)
         return pickle.loads(reply), times[version] if version < len(times) else None
 
 
-def ask(cloud, request):
+def ask(cloud, service, operation, params):
     """Pickled, so that each reader gets a copy of its own."""
-    service, operation, params = request
-    reply = cloud.call("reader", service, operation, pickle.loads(params))
+    reply = cloud.call("reader", service, operation, params)
     return pickle.dumps({name: value for name, value in reply.items() if name != "ResponseMetadata"})

@@ -12,8 +12,9 @@ from moto.moto_api._internal import mock_random
 
 from tests.schedules.workers import Timeline
 from tests.simulation import state
+from tests.simulation.calls import items_named
 from tests.simulation.cloud import SHORT_CUTS, Cloud
-from tests.simulation.record import FUNCTION, UNDRIFT, Announcement, Event, Record, Write
+from tests.simulation.record import FUNCTION, PEOPLE_AND_PIPELINES, UNDRIFT, Announcement, Event, Record, Write
 from tests.simulation.replies import Replies, topic_of_read, topics_changed
 from tests.simulation.workers import OUTPUTS, TEMPLATE, Read, Worker, function
 from tests.stack.iam import Policy, asks_of
@@ -195,8 +196,9 @@ class World:
         self.record.count(f"write by {actor}")
         if worker:
             worker.wrote = True
-        self._observe(actor, operation, params, now, event, worker)
-        for update in self.account.updates[updates:]:
+        begun = self.account.updates[updates:]
+        self._observe("EKS" if begun else actor, operation, params, now, event, worker)
+        for update in begun:
             self._at(now + STATUS_LAG, partial(self._observe, "EKS", operation, params, now, event))
             self._at(update.ends, partial(self._observe, actor, operation, params, now, event, worker))
         if operation == "SetDesiredCapacity":
@@ -222,12 +224,14 @@ class World:
         before, after = record.state, self._read_state()
         changes = state.changes(before, after)
         self.replies.changed(topics_changed(operation, changes), now)
-        if not changes:
+        named = set(changes)
+        if actor in PEOPLE_AND_PIPELINES:
+            named |= items_named(operation, params, after)
+        if not named:
             return
         record.state, self.stirred_at = after, now
-        record.writes.append(
-            write := Write(actor, operation, params, asked_at, now, event, before, after, changes, worker)
-        )
+        write = Write(actor, operation, params, asked_at, now, event, before, after, changes, named, worker)
+        record.writes.append(write)
         if now > asked_at:
             record.note(f"{actor}'s {operation} takes effect")
         for item, (old, new) in changes.items():
