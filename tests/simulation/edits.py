@@ -202,7 +202,11 @@ def open_ssh(stage, hands):
 
 def discovered(stage, prefix):
     tagged = named(stage.state, f"tags/{DISCOVERY}")
-    return [resource for resource, cluster in tagged.items() if resource.startswith(prefix) and cluster == "demo"]
+    return [
+        resource
+        for resource, cluster in tagged.items()
+        if resource.startswith(prefix) and cluster == stage.estate.cluster
+    ]
 
 
 def run_a_controller(stage):

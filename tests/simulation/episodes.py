@@ -2,7 +2,7 @@
 
 from tests.simulation import edits
 from tests.simulation.edits import EVERYTHING, HALVES, OFFICE, OPEN
-from tests.simulation.layouts import BLOCKLIST, SSH, VPC_RANGE
+from tests.simulation.layouts import ALL_TRAFFIC, BLOCKLIST, SSH, VPC_RANGE
 from tests.simulation.state import ANYWHERE, DISCOVERY, EVERY_PORT, Entry, Rule
 
 
@@ -78,7 +78,7 @@ def bypass_the_transit_gateway(stage):
             stage.console.put_route(table, destination, nat)
 
 
-def _cut_api(stage, hands):
+def cut_api(stage, hands):
     estate = stage.estate
     hands.revoke(estate.control_plane_group, "ingress", Rule("tcp", 443, 443, estate.node_group))
 
@@ -91,7 +91,7 @@ def _api_workaround(stage):
 def work_around_a_rule(stage):
     """A bad apply cuts the nodes off from the API, and the console lets them in another way."""
     estate = stage.estate
-    _cut_api(stage, stage.pick(stage.trusted, stage.trusted, stage.untrusted))
+    cut_api(stage, stage.pick(stage.trusted, stage.trusted, stage.untrusted))
     stage.wait(1, 150)
     if stage.maybe(0.75):
         stage.console.allow(estate.cluster_group, "ingress", _api_workaround(stage))
@@ -102,16 +102,18 @@ def work_around_a_rule(stage):
 
 
 def work_around_twice(stage):
-    """Two rules on different groups each make the other needless, and their events arrive together."""
-    estate = stage.estate
-    groups = stage.chance.sample((estate.control_plane_group, estate.cluster_group), 2)
+    """Two rules on different groups each make the other needless, and their events arrive together.
+
+    Neither is on a group that has lost a rule: there, the hold on partial reverts would stop the race.
+    """
+    estate, groups = stage.estate, stage.chance.sample(stage.layout.empty_groups, 2)
     if stage.maybe(0.6):
-        direction, rule = "ingress", Rule("tcp", 443, 443, stage.pick(VPC_RANGE, "10.0.0.0/22"))
-        _cut_api(stage, stage.trusted)
+        direction, rule = "ingress", _api_workaround(stage)
+        cut_api(stage, stage.trusted)
     else:
         direction, rule = "egress", Rule("tcp", *EVERY_PORT, stage.pick(VPC_RANGE, estate.node_group))
-        for group in groups:
-            stage.trusted.revoke(group, "egress", Rule(*EVERYTHING, ANYWHERE))
+        for group in (estate.control_plane_group, estate.cluster_group):
+            stage.trusted.revoke(group, "egress", ALL_TRAFFIC)
     stage.wait(1, 90)
     console = stage.console.heard_in(stage.chance.uniform(4, 8))
     for group in groups:
@@ -200,14 +202,14 @@ def drop_a_route_or_entry(stage):
         case "entry":
             hands.delete_entry(stage.acl_of(estate.private_subnets[0]), stage.pick("ingress", "egress"), 100)
         case "rule":
-            _cut_api(stage, hands)
+            cut_api(stage, hands)
 
 
 def regret_a_revert(stage):
     """The console does damage and undrift reverts it. The operator, who has not read the alert, runs `undo`."""
     console, estate = stage.console, stage.estate
     stage.pick(
-        lambda: _cut_api(stage, console),
+        lambda: cut_api(stage, console),
         lambda: console.delete_route(estate.private_route_table, ANYWHERE),
         lambda: console.put_route(estate.private_route_table, ANYWHERE, stage.layout.transit_gateway),
         lambda: console.set_taint(estate.nodegroup_arns[1], "drain", "NO_EXECUTE", "now"),
@@ -276,7 +278,7 @@ EPISODES = {
     fail_over_with_two_routes: 3,
     bypass_the_transit_gateway: 2,
     work_around_a_rule: 3,
-    work_around_twice: 10,
+    work_around_twice: 1,  # And every fifth story has it.
     work_around_an_acl: 3,
     harden: 6,
     overharden: 2,

@@ -18,6 +18,7 @@ from undrift_sandbox.gaps.nodegroups import IMAGE
 
 VPC_RANGE = "10.0.0.0/16"
 SSH = Rule("tcp", 22, 22, ANYWHERE)
+ALL_TRAFFIC = Rule("all", *EVERY_PORT, ANYWHERE)
 BLOCKLIST = ("45.33.32.156/32", "185.220.101.0/24")
 
 
@@ -30,6 +31,7 @@ class Layout:
             self.estate, self._box, self._ec2 = box.estate, box, box.client("ec2", BUILDER)
             mock_random.seed(1)  # The estate's own ids came from 0.
             self._furnish()
+            self._furnish_cluster()
             LAYOUTS[name](self)
             mock_random.seed()
             # moto's 1,365 images and their snapshots are most of what a copy of the account would cost.
@@ -56,7 +58,7 @@ class Layout:
         return self._ec2.create_security_group(VpcId=self.estate.vpc, **named)["GroupId"]
 
     def _furnish(self):
-        """A bastion that the internet can reach, a load balancer that no controller owns, and a taint that evicts."""
+        """A bastion that the internet can reach, a transit gateway, and a load balancer that no controller owns."""
         box, estate, ec2 = self._box, self.estate, self._ec2
         self.bastion_group = self._group("bastion")
         ec2.authorize_security_group_ingress(GroupId=self.bastion_group, IpPermissions=[permission(SSH)])
@@ -73,7 +75,15 @@ class Layout:
         self.own_alb = made["LoadBalancers"][0]["LoadBalancerArn"]
         self.web_acls = (estate.web_acl, attach_managed_web_acl(box, self.own_alb, "admin"))
 
-        eks, names = box.client("eks", BUILDER), {"clusterName": estate.cluster, "nodegroupName": "system"}
+    def _furnish_cluster(self):
+        """Two more groups on the control plane, which have no rules, and a taint that evicts."""
+        box, estate, eks = self._box, self.estate, self._box.client("eks", BUILDER)
+        self.empty_groups = [self._group(name) for name in ("vpn", "tooling")]
+        for group in self.empty_groups:
+            self._ec2.revoke_security_group_egress(GroupId=group, IpPermissions=[permission(ALL_TRAFFIC)])
+        groups = [estate.control_plane_group, *self.empty_groups]
+        eks.update_cluster_config(name=estate.cluster, resourcesVpcConfig={"securityGroupIds": groups})
+        names = {"clusterName": estate.cluster, "nodegroupName": "system"}
         taint = {"key": "dedicated", "value": "system", "effect": "NO_EXECUTE"}
         eks.update_nodegroup_config(**names, taints={"addOrUpdateTaints": [taint]})
         box.clock.sleep(box.account.update_seconds)
@@ -105,7 +115,7 @@ class Layout:
         nodes = estate.node_group
         needed = [Rule("all", *EVERY_PORT, nodes), Rule("tcp", 443, 443, ANYWHERE)]
         ec2.authorize_security_group_egress(GroupId=nodes, IpPermissions=[permission(rule) for rule in needed])
-        ec2.revoke_security_group_egress(GroupId=nodes, IpPermissions=[permission(Rule("all", *EVERY_PORT, ANYWHERE))])
+        ec2.revoke_security_group_egress(GroupId=nodes, IpPermissions=[permission(ALL_TRAFFIC)])
 
     def crowded(self):
         """Enough guarded groups for one call to trip the brake."""

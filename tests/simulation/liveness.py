@@ -139,4 +139,5 @@ class Liveness:
 
 
 def reported_by(check):
-    return {Item(one["resource"], drift["item"]) for one in check["resources"] for drift in one["drift"]}
+    resources = check["resources"] if check else ()
+    return {Item(one["resource"], drift["item"]) for one in resources for drift in one["drift"]}

@@ -54,7 +54,7 @@ class OnCall:
         self.record.count(f"{command} exits with {status}")
         if status == 2 and worker.wrote:
             self.record.find("refusal", f"{command} exited with 2 after it had written: {said}")
-        if status == 2 and command not in (FIX, UNDO, "accept"):
+        if status == 2 and command not in (FIX, UNDO, "accept", "resume"):
             self.record.find("pause" if command == "pause" else "crash", f"{command} failed: {said}")
         return Result(status, screen.data, said)
 

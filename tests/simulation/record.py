@@ -113,8 +113,9 @@ class Record:
         ]
 
     def possible_pauses(self, resource):
-        """The spans outside which it was not."""
-        return [
-            (pause.started, min([pause.ended + pause.seconds, *(r.ended for r in resumes if r.started > pause.ended)]))
-            for pause, resumes in self._pauses(resource)
-        ]
+        """The spans outside which it was not. Resuming one resource need not end the whole cluster's pause of it."""
+        spans = []
+        for pause, resumes in self._pauses(resource):
+            ends = [each.ended for each in resumes if each.started > pause.ended and each.covers(pause.resource)]
+            spans.append((pause.started, min([pause.ended + pause.seconds, *ends])))
+        return spans

@@ -25,6 +25,7 @@ TOPICS = {
     "DescribeLoadBalancers": "balancers",
     "DescribeLoadBalancerAttributes": "balancers",
     "GetWebACLForResource": "balancers",
+    "ListWebACLs": "balancers",
     "ListResourcesForWebACL": "balancers",
 }
 EVERYTHING = ("other", *dict.fromkeys(TOPICS.values()))

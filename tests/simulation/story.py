@@ -16,6 +16,7 @@ from tests.simulation.world import SWEEP, World
 from undrift_sandbox.callers import ACCOUNT
 
 MODES = {"protect": 5, "console": 2, "enforce": 2}
+RACE_EVERY = 5  # Not left to chance, so that any short run shows whether two reverts can race.
 ADOPTED = 2 * SWEEP  # How long before the story.
 LONGEST = 2 * 3600  # For the plot, and again for undrift to come to rest after it.
 TRUST = f"arn:aws:iam::{ACCOUNT}:role/{TRUSTED.removeprefix('role-')}"
@@ -44,10 +45,11 @@ class Story:
     def of(cls, seed):
         chance = Random(f"plot {seed}")
         (mode,) = chance.choices(list(MODES), list(MODES.values()))
-        weights = episodes.EPISODES
-        chosen = list(
-            dict.fromkeys(chance.choices(list(weights), list(weights.values()), k=chance.choice((1, 1, 2, 3))))
-        )
+        weights, number = episodes.EPISODES, chance.choice((1, 1, 2, 3))
+        chosen = chance.choices(list(weights), list(weights.values()), k=number)
+        if seed % RACE_EVERY == 0:
+            chosen[0] = episodes.work_around_twice
+        chosen = list(dict.fromkeys(chosen))
         layout = "crowded" if episodes.trip_the_brake in chosen else chance.choice(("plain", "plain", "tight"))
         # In a short span, edits land between undrift's reads and its writes. In a long one, they pile up.
         span = chance.choice((15, 120, 300))
@@ -73,12 +75,11 @@ class Story:
                 stage = Stage(world, Random(f"strand {self.seed} {number}"), guarded)
                 world.start("a strand", partial(_begin, strand, stage, at))
             _play_out(world)
-            _lift_pauses(world, guarded)
-            _come_to_rest(world)
+            _come_to_rest(world, guarded)
             check, history = (_ask(world, command) for command in ("check", "history"))
             judge_pauses(record)
             Liveness(record, baseline, self.mode, self.weather.update_seconds).judge(reported_by(check))
-            _tally_holds(record, [*(announced.incident for announced in record.announcements), *history])
+            _tally_holds(record, [*(announced.incident for announced in record.announcements), *(history or ())])
         return record
 
 
@@ -103,28 +104,27 @@ def _play_out(world):
     _run_until(world, lambda: not world.strands, "an operator's command never ended")
 
 
-def _ask(world, command, *words):
+def _ask(world, command):
     results = []
-    world.start(command, lambda: results.append(OnCall(world).run(command, *words)))
-    _run_until(world, lambda: results, f"{command} never ended")
-    return results[0].data
+    world.start(command, lambda: results.append(OnCall(world).run(command)))
+    _play_out(world)
+    return results[0].data if results else None  # A command that fails, or never ends, is a finding already.
 
 
-def _lift_pauses(world, guarded):
-    """What changes during a pause is listed only when it ends."""
-    record, soon = world.record, world.clock.now() + 3 * DELIVERY
-    if any(end > soon for resource in guarded for _, end in record.possible_pauses(resource)):
+def _paused_until(world, guarded):
+    return max((end for resource in guarded for _, end in world.record.possible_pauses(resource)), default=0)
+
+
+def _come_to_rest(world, guarded):
+    """Until nothing is on its way, and a sweep that began well after the last change has led to nothing."""
+    if _paused_until(world, guarded) > world.clock.now() + SWEEP:  # What changed in a pause is listed when it ends.
         world.start("resume", OnCall(world).resume)
         _play_out(world)
-
-
-def _come_to_rest(world):
-    """Until nothing is on its way, and a sweep that began well after the last change has led to nothing."""
+    paused_until = _paused_until(world, guarded)
 
     def at_rest():
-        ends = [command.ended + command.seconds for command in world.record.commands if command.seconds <= SWEEP]
-        settled = max([world.stirred_at, *ends]) + DELIVERY
-        return not world.pending and not world.workers and world.swept_at > settled
+        swept = world.swept_at > max(world.stirred_at, paused_until) + DELIVERY
+        return swept and not world.pending and not world.workers
 
     _run_until(world, at_rest, "undrift was still busy two hours after the story")
 

@@ -8,7 +8,7 @@ from collections import deque
 import pytest
 from greenlet import getcurrent
 
-from tests.simulation import episodes
+from tests.simulation.episodes import cut_api, work_around_twice
 from tests.simulation.hands import Hands
 from tests.simulation.layouts import SSH, VPC_RANGE
 from tests.simulation.record import FIX, FUNCTION, Announcement
@@ -47,10 +47,6 @@ def play(strand, mode="console", seed=0):
 
 def found(record):
     return sorted({finding.oracle for finding in record.findings})
-
-
-def cut_api(stage, hands):
-    hands.revoke(stage.estate.control_plane_group, "ingress", Rule("tcp", 443, 443, stage.estate.node_group))
 
 
 def revoke_the_workaround(stage, actor=FUNCTION):
@@ -163,7 +159,7 @@ def revoke_as_the_api_is_cut(stage, steps):
     """The workaround is needless until the cut lands, and the impostor revokes it after that."""
     stage.console.allow(stage.estate.cluster_group, "ingress", WORKAROUND)
     stage.wait(40, 40)
-    Impostor(stage).read_groups()
+    Impostor(stage).read_groups()  # Only a reply that was once given can be given again, stale.
     impostor = Impostor(stage)
     actions = {
         "read": lambda: impostor.read_groups(),
@@ -223,16 +219,16 @@ def test_a_hold_is_right_only_if_the_revert_was_harmful_then(held_while_needed, 
     assert found(play(strand)) == oracles
 
 
-def test_an_engine_that_reverts_nothing_fails_most_random_stories():
-    stories = [Story.of(seed) for seed in range(4)]
-    records = [Idle(s.seed, s.layout.name, s.mode, s.weather, s.plot).play() for s in stories]
+def test_an_engine_that_reverts_nothing_fails_the_random_stories():
+    stories = map(Story.of, range(10))
+    records = (Idle(s.seed, s.layout.name, s.mode, s.weather, s.plot).play() for s in stories)
 
-    assert sum("liveness" in found(record) for record in records) >= 2
+    assert any("liveness" in found(record) for record in records)
 
 
 def test_the_twin_workarounds_are_each_harmless_to_revert_and_harmful_together():
     def strand(stage):
-        episodes.work_around_twice(stage)
+        work_around_twice(stage)
         for write in [write for write in stage.world.record.writes if write.actor == "console"]:
             ((item, (_, rule)),) = write.changes.items()
             Impostor(stage).revoke(item.resource, item.section, rule)

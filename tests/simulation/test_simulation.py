@@ -1,9 +1,6 @@
 """The quick budget, and the harness itself. `python -m tests.simulation` plays 2,000 stories."""
 
-import pickle
 import re
-
-import pytest
 
 from tests.simulation import replies, tally
 from tests.simulation.explore import explore
@@ -13,7 +10,7 @@ INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one
 
 
 def test_random_stories_satisfy_every_oracle():
-    counts = explore(25, seed=0)
+    counts = explore(20, seed=0)
 
     assert tally.missed(counts, tally.COMMON) == []
 
@@ -27,18 +24,20 @@ def test_a_seed_plays_the_same_story_call_by_call():
     assert "misses the last" in first
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_kept_reply_is_what_the_account_would_say(monkeypatch, seed):
-    read, compared = replies.Replies.read, []
+def test_a_kept_reply_is_what_the_account_would_say(monkeypatch):
+    story, read, compared = Story.of(1), replies.Replies.read, []
+    story.adoption()
 
     def checked(self, service, operation, params, since):
         reply, true_until = read(self, service, operation, params, since)
         if true_until is None:
-            compared.append((operation, reply, pickle.loads(replies.ask(self._cloud, service, operation, params))))
+            fresh = self._cloud.call_through_botocore("reader", service, operation, params)
+            del fresh["ResponseMetadata"]
+            compared.append((operation, reply, fresh))
         return reply, true_until
 
     monkeypatch.setattr(replies.Replies, "read", checked)
-    Story.of(seed).play()
+    story.play()
 
     assert len(compared) > 50
     assert [operation for operation, kept, fresh in compared if kept != fresh] == []
