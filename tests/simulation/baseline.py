@@ -14,7 +14,7 @@ from tests.simulation.world import SWEEP
 
 DELIVERY = 60  # An event normally arrives within this.
 HISTORY = 15 * 60  # Drift with no event has its cause from CloudTrail's history within this.
-FOLLOWED = 3 * 60  # A trusted write that cuts nothing is followed after one minute, or a subnet's move after two.
+FOLLOWED = 3 * 60  # A trusted write that cuts nothing is followed a minute after the last call on its item.
 
 
 class Past(NamedTuple):
@@ -71,7 +71,10 @@ class Baseline:
         return Past(tuple(dict.fromkeys(values)), run)
 
     def _surely_followed(self, write, item, until):
-        """It stood for long enough, and no trusted write cut anything, on the live cluster or on the adopted one."""
+        """It stood for long enough, and cut nothing on the live cluster or on the adopted one.
+
+        A rule, entry, route or association is never sure: a cut by any other part of the same deploy holds it back.
+        """
         if until < explained_by(write) + FOLLOWED or item.section in ("subnets", "routes", "ingress", "egress"):
             return False
         adopted = self.record.first

@@ -66,6 +66,7 @@ class Liveness:
         return holds.states_when_held(self.record, item, self.drift[item].run, reason, self.update_seconds)
 
     def _partial(self, item):
+        """Which of the resource's items were due together depends on which events had come, so any few will do."""
         resource = item.resource
         touched = {each for write in self.record.writes for each in write.changes if each.resource == resource}
         for state in self._states_when_held(item, "would-cut-traffic"):

@@ -69,7 +69,7 @@ def _after(known, write):
 def unknowable(other, write):
     """Why the worker that made `write` could not have known of `other`, if it could not.
 
-    It must have read what `other` changed: not looking is no excuse. Its own kind's writes are in the journal.
+    It must have read what `other` changed: not looking is no excuse. undrift's own writes are in its journal.
     """
     if other.actor in UNDRIFT or other is write:
         return None
