@@ -40,8 +40,13 @@ def contested(record, run):
     for write in (write for write in run if write.operation == "ModifySecurityGroupRules"):
         for item in (item for item, (_, new) in write.changes.items() if new is None):
             writes += [earlier for earlier in record.writes_to(item) if earlier.time < write.time][-1:]
-    callers = {write.actor for write in writes} - {FUNCTION, FIX}
-    return "on top of another caller's drift" if len(callers) > 1 else None
+    if len({write.actor for write in writes} - {FUNCTION, FIX}) > 1:
+        return "on top of another caller's drift"
+    # Drift whose event has not come is from nobody known, and undrift cannot tell that it is the same caller's.
+    unheard = (write for write in writes if write.event.heard_at > write.time + DELIVERY)
+    if any(first.time < later.time < explained_by(first) for first in unheard for later in run):
+        return "on top of drift whose caller was not known yet"
+    return None
 
 
 def fought_over(record, item, run):

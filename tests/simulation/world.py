@@ -14,7 +14,17 @@ from tests.schedules.workers import Timeline
 from tests.simulation import state
 from tests.simulation.calls import items_named
 from tests.simulation.cloud import SHORT_CUTS, Cloud
-from tests.simulation.record import FUNCTION, PEOPLE_AND_PIPELINES, UNDRIFT, Announcement, Event, Record, Write
+from tests.simulation.record import (
+    FIX,
+    FUNCTION,
+    PEOPLE_AND_PIPELINES,
+    UNDO,
+    UNDRIFT,
+    Announcement,
+    Event,
+    Record,
+    Write,
+)
 from tests.simulation.replies import Replies, topic_of_read, topics_changed
 from tests.simulation.workers import OUTPUTS, TEMPLATE, Read, Worker, function
 from tests.stack.iam import Policy, asks_of
@@ -225,7 +235,7 @@ class World:
         changes = state.changes(before, after)
         self.replies.changed(topics_changed(operation, changes), now)
         named = set(changes)
-        if actor in PEOPLE_AND_PIPELINES:
+        if actor in (*PEOPLE_AND_PIPELINES, FIX, UNDO):  # The function's own calls are no cause.
             named |= items_named(operation, params, after)
         if not named:
             return
