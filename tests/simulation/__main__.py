@@ -9,16 +9,9 @@ from multiprocessing import get_context
 
 import tests.conftest  # noqa: F401 - It makes an environment that cannot reach AWS.
 from tests.simulation import tally
-from tests.simulation.explore import ORACLES, survey
-from tests.simulation.story import Story
+from tests.simulation.explore import ORACLES, replay, survey
 
 SHARD = 50
-
-
-def replay(seed, every_call):
-    record = Story.of(seed).play()
-    print(record.transcript(details=every_call), flush=True)
-    return bool(record.findings)
 
 
 def run(pool, count, seed):

@@ -63,3 +63,10 @@ def survey(count, seed):
         counts += record.counts
         found += {finding.oracle: (own, finding) for finding in reversed(record.findings)}.values()
     return counts, found
+
+
+def replay(seed, every_call):
+    """Prints one story, and says whether it failed."""
+    record = Story.of(seed).play()
+    print(record.transcript(details=every_call), flush=True)
+    return bool(record.findings)

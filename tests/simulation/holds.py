@@ -43,7 +43,7 @@ def contested(record, run):
     if len({write.actor for write in writes} - {FUNCTION, FIX}) > 1:
         return "on top of another caller's drift"
     # Drift whose event has not come is from nobody known, and undrift cannot tell that it is the same caller's.
-    unheard = (write for write in writes if write.event.heard_at > write.time + DELIVERY)
+    unheard = (write for write in writes if write.actor != FUNCTION and write.event.heard_at > write.time + DELIVERY)
     if any(first.time < later.time < explained_by(first) for first in unheard for later in run):
         return "on top of drift whose caller was not known yet"
     return None

@@ -1,10 +1,13 @@
 """The quick budget, and the harness itself. `python -m tests.simulation` plays 2,000 stories."""
 
 import re
+import subprocess
+import sys
 
 from tests.simulation import replies, tally
 from tests.simulation.explore import explore
 from tests.simulation.story import Story
+from tests.simulation.weather import Weather
 
 INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one story to the next.
 
@@ -15,13 +18,15 @@ def test_random_stories_satisfy_every_oracle():
     assert tally.missed(counts, tally.COMMON) == []
 
 
-def test_a_seed_plays_the_same_story_call_by_call():
-    seed = next(seed for seed in range(100) if (weather := Story.of(seed).weather).stale and weather.rough)
+def test_another_process_replays_a_seed_call_by_call(request):
+    seed = next(seed for seed in range(100) if (weather := Weather(seed)).stale and weather.rough)
+    command = [sys.executable, "-m", "tests.simulation", "--replay", str(seed), "--calls"]
 
-    first, second = (re.sub(INCIDENT_ID, "", Story.of(seed).play().transcript(details=True)) for _ in range(2))
+    played = Story.of(seed).play().transcript(details=True)
+    replayed = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True).stdout
 
-    assert first == second
-    assert "misses the last" in first
+    assert re.sub(INCIDENT_ID, "", replayed) == re.sub(INCIDENT_ID, "", played) + "\n"
+    assert "misses the last" in played
 
 
 def test_a_kept_reply_is_what_the_account_would_say(monkeypatch):
