@@ -1,0 +1,48 @@
+"""The quick budget, and the harness itself. `python -m tests.simulation` plays 2,000 stories."""
+
+import re
+import subprocess
+import sys
+
+from tests.simulation import replies, tally
+from tests.simulation.explore import explore
+from tests.simulation.story import Story
+from tests.simulation.weather import Weather
+
+INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one story to the next.
+
+
+def test_random_stories_satisfy_every_oracle():
+    counts = explore(20, seed=0)
+
+    assert tally.missed(counts, tally.COMMON) == []
+
+
+def test_another_process_replays_a_seed_call_by_call(request):
+    seed = next(seed for seed in range(100) if (weather := Weather(seed)).stale and weather.rough)
+    command = [sys.executable, "-m", "tests.simulation", "--replay", str(seed), "--calls"]
+
+    played = Story.of(seed).play().transcript(details=True)
+    replayed = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True).stdout
+
+    assert re.sub(INCIDENT_ID, "", replayed) == re.sub(INCIDENT_ID, "", played) + "\n"
+    assert "misses the last" in played
+
+
+def test_a_kept_reply_is_what_the_account_would_say(monkeypatch):
+    story, read, compared = Story.of(1), replies.Replies.read, []
+    story.adoption()
+
+    def checked(self, service, operation, params, since):
+        reply, true_until = read(self, service, operation, params, since)
+        if true_until is None:
+            fresh = self._cloud.call_through_botocore("reader", service, operation, params)
+            del fresh["ResponseMetadata"]
+            compared.append((operation, reply, fresh))
+        return reply, true_until
+
+    monkeypatch.setattr(replies.Replies, "read", checked)
+    story.play()
+
+    assert len(compared) > 50
+    assert [operation for operation, kept, fresh in compared if kept != fresh] == []
