@@ -299,6 +299,29 @@ def test_an_acl_is_not_reopened_to_a_host_that_admits_ssh(scene, adopt):
     assert (scene.writes(), rows(scene)) == ([], [("protection", "exposure")])
 
 
+def test_a_subnet_is_not_moved_back_from_behind_a_deny(scene, adopt):
+    adopt()
+    estate, ec2 = scene.estate, scene.ec2()
+    stricter = ec2.create_network_acl(VpcId=estate.vpc)["NetworkAcl"]["NetworkAclId"]
+    scene.entry("create", stricter, 50, "deny", cidr="203.0.113.9/32")
+    for egress in (False, True):
+        scene.entry("create", stricter, 100, Egress=egress)
+    association = scene.rule_id(estate.acl, f"subnets/{estate.public_subnets[1]}")
+    ec2.replace_network_acl_association(AssociationId=association, NetworkAclId=stricter)
+    scene.box.advance(30)
+
+    assert (scene.writes(), rows(scene)) == ([], [("protection", "risky-change")])
+
+
+def test_a_deny_that_cuts_dns_is_removed_though_something_else_cuts_it_too(scene, adopt):
+    adopt("--mode", "console")
+    scene.revoke(scene.estate.node_group, ALLOW_ALL, "role-ci")
+    scene.entry("create", scene.estate.acl, 60, "deny", "17")
+    scene.box.advance(30)
+
+    assert scene.drift(scene.estate.acl) == {}
+
+
 @pytest.mark.parametrize("in_use", [True, False])
 def test_a_discovery_tag_stays_while_nodes_rely_on_it(scene, adopt, in_use):
     adopt()

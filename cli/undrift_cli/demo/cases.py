@@ -65,6 +65,8 @@ def failover(stage: Stage) -> None:
 
     stage.tell("A clean-up script", "deletes the NAT gateway, and the nodes lose their way out.")
     stage.box.client("ec2", "role-janitor").delete_nat_gateway(NatGatewayId=estate.nat_gateway)
+    stage.box.advance(5 * 60)
+    stage.box.alerts.clear()  # A sweep has reported the blackhole, which no write can mend.
     stage.tell(PERSON, "makes a new one, and moves the private subnets to a new route table that uses it.")
     address = ec2.allocate_address(Domain="vpc")["AllocationId"]
     gateway = ec2.create_nat_gateway(SubnetId=estate.public_subnets[1], AllocationId=address)["NatGateway"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import convert
 from rich.console import Console
 
-from undrift.alerts.message import AlertView, IncidentView
+from undrift.alerts.message import SEVERITIES, AlertView, IncidentView
 from undrift.aws.clients import Aws, Clock
 from undrift_cli.announcements import alert_lines
 from undrift_cli.invocation import Host
@@ -87,17 +87,19 @@ class Stage:
             Path(into).write_text(recorder.content, encoding="utf-8")
 
     def wait_for_alert(self, seconds: float = UNTIL_QUIET) -> IncidentView:
-        """Lets undrift get on with it, shows its last word, and returns the incident in that."""
+        """Lets undrift get on with it, shows the last of its gravest alerts, and returns the incident in that."""
         self.box.clock.sleep(DELIVERY)
         self.box.advance(seconds)
         if not self.box.alerts:
             raise Unexpected("no alert was published")
-        self.alerts += convert(self.box.alerts, list[AlertView])
+        new = convert(self.box.alerts, list[AlertView])
+        shown = max(reversed(new), key=lambda alert: SEVERITIES.index(alert.severity))
+        self.alerts += new
         self.box.alerts.clear()
         self.term.say("")
-        self.show(alert_lines(self.alerts[-1], brief=True), ("┃ ", "blue"))
+        self.show(alert_lines(shown, brief=True), ("┃ ", "blue"))
         self.term.say("")
-        return self.alerts[-1].incidents[0]
+        return shown.incidents[0]
 
     def expect(self, held: object, claim: str) -> None:
         if not held:

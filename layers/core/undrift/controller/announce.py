@@ -18,7 +18,7 @@ from undrift.storage.queue import Flush
 
 # A group is announced once it has been quiet for the first span, or has waited for the second.
 BURST = (10, 60)
-TEARDOWN = (120, 900)
+TEARDOWN = (10, 20)  # Confirming a deletion has taken half of the minute within which it is announced.
 FLUSH_LEASE = 110
 MAX_PER_FLUSH = 500
 

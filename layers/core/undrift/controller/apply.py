@@ -104,7 +104,8 @@ def follow_updates(aws: Aws, guard: Guard, now: float) -> bool:
             continue
         for event in status.events:
             if event.effect.update == name and not event.done_at:
-                event.done_at = now
+                # AWS does not say when an update ended. One that was never seen running may be long over.
+                event.done_at = now if event.heard_at < now else event.at
                 if update.error:  # A failed call is the cause of nothing.
                     event.effect = Effect(event.effect.target)
         refs = [ref for ref in status.updates.pop(name, ()) if status.item(ref).write]

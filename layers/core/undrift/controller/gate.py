@@ -17,7 +17,7 @@ from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.resource import Edits, Live
 from undrift.model.status import Guard
-from undrift.policy.gate import Unjudged, coming, in_flight
+from undrift.policy.gate import Unjudged
 from undrift.storage.lease import leased
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Forecast:
             return found
         with self.reading():
             self._take_lease()
-            return self.around.losses({live.resource: on_the_network(live.resource, changes)}, in_flight)
+            return self.around.losses({live.resource: on_the_network(live.resource, changes)})
 
     def _take_lease(self) -> None:
         """Whatever was read before the lease may have been overtaken by its last holder."""
@@ -110,11 +110,7 @@ class Forecast:
         if not self._may_reopen(refs):
             return set()
         with self.reading():
-            return self.around.needed(on_the_network(self.live.resource, (self.changes[ref] for ref in refs)), coming)
-
-    def amid_outage(self, refs: Collection[str]) -> bool:
-        with self.reading():
-            return self._may_reopen(refs) and self.around.amid_outage({self.live.resource: self._some(refs)})
+            return self.around.needed(on_the_network(self.live.resource, (self.changes[ref] for ref in refs)))
 
     def urgent(self, refs: Collection[str]) -> set[str]:
         """Those that no brake stops: they reopen a required path, or close an exposure that a caller made."""

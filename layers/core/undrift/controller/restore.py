@@ -16,7 +16,7 @@ from undrift.model.resource import Drift, Live
 from undrift.model.scope import cluster_scope
 from undrift.model.status import Guard
 from undrift.policy import protect
-from undrift.policy.gate import coming, in_flight
+from undrift.policy.gate import in_flight
 from undrift.storage.queue import Recheck
 
 Restores = dict[tuple[str, str], Restore]  # By resource and item.
@@ -40,7 +40,7 @@ def wake_restorable(runtime: Runtime, vpc: str) -> None:
     around = Surroundings(runtime, vpc)
     found, blocked = _restores(around)
     if blocked:
-        stopped = around.expected(coming)
+        stopped = around.expected(protect.braked)
         edits = [(resource, change) for resource, changes in stopped.items() for change in changes]
         needed = {resource for resource, _ in fewest(around.network(stopped), edits)}
         _wake(around, needed | {resource for (resource, _), restore in found.items() if restore.needed})

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from undrift.controller.compare import differences
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import on_the_network
-from undrift.impact.cuts import any_blocked, fewest, losses
+from undrift.impact.cuts import fewest, losses
 from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes, Network
 from undrift.model.finding import Finding
 from undrift.model.incident import Change
+from undrift.model.resource import Live
 from undrift.model.status import Guard
+from undrift.policy.gate import in_flight
 
 Expected = Callable[[Guard, float], list[Change]]
 
@@ -31,13 +34,25 @@ class Surroundings(Neighbourhood):
         found = {resource: on_the_network(resource, of(guard, now)) for resource, guard in self.guards.items()}
         return {resource: changes for resource, changes in found.items() if changes}
 
+    def to_baselines(self, value: Callable[[Guard, str], str | None] = Guard.wanted) -> dict[str, list[Change]]:
+        """What would bring every guarded resource that the paths rest on back to its baseline."""
+        items, found = self.network().items, {}
+        for resource, guard in self.guards.items():
+            drifts = differences(guard.baseline, Live(resource, items.get(resource, {})), guard.baseline.sections)
+            refs = ({drift.ref for drift in drifts} | guard.status.items.keys()) - guard.status.others
+            changes = (
+                Change(ref, items[resource].get(ref), value(guard, ref)) for ref in sorted(refs) if resource in items
+            )
+            found[resource] = on_the_network(resource, (change for change in changes if change.before != change.after))
+        return {resource: changes for resource, changes in found.items() if changes}
+
     def _worlds(self, own: Changes, others: Changes) -> list[Network]:
         """As read, and with the others' changes made. Both show what the pass itself read of its own items."""
         network = self.network(own, others)
         worlds = [network, network.overlaid(others, "after")] if others else [network]
         return [world.overlaid(own, "before") for world in worlds]
 
-    def losses(self, own: Changes, in_flight: Expected) -> list[Finding]:
+    def losses(self, own: Changes) -> list[Finding]:
         """A write in flight may take effect or fail, and this one must be safe either way."""
         if not self.clusters:
             return []
@@ -46,14 +61,11 @@ class Surroundings(Neighbourhood):
         )
         return next(filter(None, found), [])
 
-    def needed(self, changes: Sequence[Change], coming: Expected) -> set[str]:
+    def needed(self, changes: Sequence[Change]) -> set[str]:
         """Two edits may block one path, and then neither revert reopens it until the other has been made."""
         if not self.clusters or not self.own:
             return set()
         resource = self.own.resource
-        others = {other: its for other, its in self.expected(coming).items() if other != resource}
         edits = [(resource, change) for change in changes]
-        return {change.ref for world in self._worlds({resource: changes}, others) for _, change in fewest(world, edits)}
-
-    def amid_outage(self, own: Changes) -> bool:
-        return bool(self.clusters) and any_blocked(self.network(own).overlaid(own, "before"))
+        worlds = self._worlds({resource: changes}, self.to_baselines())
+        return {change.ref for world in worlds for _, change in fewest(world, edits)}

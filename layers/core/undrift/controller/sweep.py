@@ -14,8 +14,8 @@ from undrift.kinds.registry import find_kind
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.incident import Incident, Reason
+from undrift.policy import protect
 from undrift.policy.due import next_due
-from undrift.policy.protect import restorable
 from undrift.storage.queue import Cover, ExtendPauses, Recheck, Reopen, Sweep
 from undrift.storage.resources import decode
 from undrift.storage.sweeps import LastSweep, save_sweep
@@ -87,11 +87,8 @@ def _check(runtime: Runtime, records: Records, braked: set[str]) -> int:
 
 
 def _may_cut_by_now(found: Comparison, now: float) -> bool:
-    on_paths = {drift.ref for drift in found.drift if drift.on_paths}
-    braked = (ref for ref, item in found.guard.status.items.items() if item.retry.braked)
-    return bool(on_paths) and not on_paths.isdisjoint(
-        [*braked, *(change.ref for change in restorable(found.guard, now))]
-    )
+    left = {change.ref for writes in (protect.restorable, protect.braked) for change in writes(found.guard, now)}
+    return any(drift.on_paths and drift.ref in left for drift in found.drift)
 
 
 def _needs_pass(found: Comparison, braked: set[str], now: float) -> bool:

@@ -31,7 +31,10 @@ def cuts(before: Network, after: Network, changes: Changes, also: Network | None
 
 
 def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
-    """As `cuts`, for required paths alone, and counting those that only get worse or can no longer be followed."""
+    """As `cuts`, for required paths alone, and counting those that only get worse or can no longer be followed.
+
+    A path that could not be read before counts as one that may work.
+    """
     found = []
     for cluster in before.clusters:
         by_code: dict[Code, list[Worsened]] = defaultdict(list)
@@ -98,13 +101,11 @@ def _findings(code: Code, cluster: Cluster, worsened: Iterable[Worsened], change
 
 
 def _paired(earlier: dict[Leg, Answer], later: dict[Leg, Answer]) -> Iterator[Worsened]:
-    """A path through a transit gateway can be cut. Of one whose earlier state is not known, nothing is claimed."""
-    known = {leg: answer for leg, answer in earlier.items() if not answer.unread}
     # When the private endpoint is switched, the same nodes reach the API at another place. The best way counts.
-    ranked = sorted(known.items(), key=lambda pair: (pair[1].sure, pair[1].share))
+    ranked = sorted(earlier.items(), key=lambda pair: (pair[1].sure, pair[1].share))
     by_client = {(leg.path, leg.client.place): answer for leg, answer in ranked}
     for leg, now in later.items():
-        if was := known.get(leg) if leg in earlier else by_client.get((leg.path, leg.client.place)):
+        if was := earlier.get(leg) or by_client.get((leg.path, leg.client.place)):
             yield leg, was, now
 
 
@@ -120,8 +121,9 @@ def _newly_blocked(
         still = _blocked(also, cluster, before.items[cluster.arn])
         blocked = {leg: answer for leg, answer in blocked.items() if leg in still}
     earlier = answers(before, cluster) if blocked else {}
-    # What was blocked already stands as unread, so that it is neither cut again nor taken for the best way.
-    return _paired({leg: was._replace(unread=was.unread or _is_cut(leg, was)) for leg, was in earlier.items()}, blocked)
+    # A path through a transit gateway can be cut. Of one whose earlier state is not known, nothing is claimed.
+    passable = {leg: was for leg, was in earlier.items() if not was.unread and not _is_cut(leg, was)}
+    return _paired(passable, {leg: now for leg, now in blocked.items() if leg in passable or leg not in earlier})
 
 
 def _is_cut(leg: Leg, answer: Answer) -> bool:

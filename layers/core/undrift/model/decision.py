@@ -46,7 +46,7 @@ class Objection(Struct, frozen=True):
     """Why the gate does not let a write through."""
 
     harms: tuple[Finding, ...] = ()
-    may_pass: bool = False  # Another repair could make the write safe, or needed.
+    may_pass: bool = False  # Another repair could make the write safe.
     unjudged: str = ""  # Why the gate cannot tell.
 
 

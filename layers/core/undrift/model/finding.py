@@ -1,9 +1,11 @@
 """What a change does to a cluster, as data. Only `alerts` and the CLI make sentences of it. Stored in incidents."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from zlib import crc32
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Severity(StrEnum):
@@ -60,3 +62,13 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     @property
     def severity(self) -> Severity:
         return Severity.WARNING if self.kind is FindingKind.RISK else Severity.CRITICAL
+
+
+def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """One for each id, with the items and places of them all."""
+    by_id: dict[str, Finding] = {}
+    for finding in findings:
+        first = by_id.get(finding.id, finding)
+        items, places = sorted({*first.items, *finding.items}), sorted({*first.places, *finding.places})
+        by_id[finding.id] = replace(first, items=tuple(items), places=tuple(places))
+    return tuple(by_id.values())

@@ -174,5 +174,10 @@ class Guard(Struct):
     def resource(self) -> str:
         return self.baseline.resource
 
+    def wanted(self, ref: str) -> str | None:
+        """A trusted change that the baseline is about to follow is not lost to an edit on top of it."""
+        trusted = self.status.item(ref).trusted
+        return trusted.value if trusted else self.baseline.items.get(ref)
+
     def paused(self, now: float) -> bool:
         return self.pause is not None and now < self.pause.until

@@ -27,7 +27,8 @@ def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float)
                 naming[ref].append(event)
     for drift in drifts:
         ref, item = drift.ref, status.items[drift.ref]
-        events = in_effect(naming[ref] + broad, ref, item)
+        # The difference that an import makes is no earlier call's doing.
+        events = [e for e in in_effect(naming[ref] + broad, ref, item) if e.at >= int(drift.imported_at)]
         if item.trusted and not _still_trusted(item.trusted, events, ref, trusts):
             transitions.distrusted(status, ref)
         found = _find(events, ref, status.items[ref], guard.baseline.items, trusts)
@@ -68,8 +69,10 @@ def _find(events: list[Event], ref: str, item: ItemStatus, baseline: Items, trus
     if last and max(event.done_at for event in last) < item.named_at:
         last = []  # An event so late that the calls after it have been forgotten.
     # An earlier conclusion stands, though its event may be forgotten by now, until a later call shows another.
+    # undrift's own update of other items may have had to send this value again, and is no such call.
     unshown = all(event.wrote(ref) == UNSHOWN for event in last)
-    if earlier and earlier.value == found and (not last or (earlier.exact and unshown)):
+    resent = all(event.own and event.wrote(ref) == found for event in last)
+    if earlier and earlier.value == found and (resent or (earlier.exact and unshown)):
         return replace(earlier, trusted=trusts(earlier.caller, ref))
 
     exact = [event for event in last if event.wrote(ref) == found]

@@ -245,5 +245,4 @@ class _Case(Struct):
             return Report(Reason.BRAKE)
         if self.now < item.retry.at:
             return Wait(item.retry.at)
-        # A trusted change that the baseline was about to follow is not lost to an edit on top of it.
-        return Revert(item.trusted.value if item.trusted else self.drift.want, reason)
+        return Revert(self.guard.wanted(self.drift.ref), reason)

@@ -36,7 +36,8 @@ def detect(
         _not_shown(status, ref, live, section_of(ref) in sections, now)
     events.resolve_ids(guard, live, sections, now)
     attribute(guard, drifts, trusts, now)
-    status.read_at |= dict.fromkeys(sections, now)
+    if not live.busy:  # A running update shows the old values, though its call has been made.
+        status.read_at |= dict.fromkeys(sections, now)
     status.missing_since = 0
     events.prune(status, live, now)
     return drifts

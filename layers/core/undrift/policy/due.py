@@ -18,7 +18,7 @@ def next_due(guard: Guard) -> float | None:
         # Drift with no cause counts as made during the pause, until a settled read since its end has shown none.
         settled = guard.pause.until + timers.SETTLE
         if any(status.read_at.get(section, 0) < settled for section in guard.baseline.sections):
-            due.append(settled)
+            due.append(max(settled, status.passed_at + timers.POLL))
     return min(due, default=None)
 
 

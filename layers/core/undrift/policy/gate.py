@@ -12,8 +12,7 @@ from undrift.model.decision import Objection
 from undrift.model.event import UNSHOWN
 from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change
-from undrift.model.resource import Mode
-from undrift.model.status import Guard, Phase
+from undrift.model.status import Guard
 
 
 class Unjudged(Exception):
@@ -30,9 +29,6 @@ class Foresight(Protocol):
 
     def needed(self, refs: Sequence[str]) -> set[str]:
         """The fewest that reopen what they all would. The earlier an item comes, the sooner it is done without."""
-
-    def amid_outage(self, refs: Collection[str]) -> bool:
-        """Whether a required path that could rest on these is blocked."""
 
 
 def judge(changes: Mapping[str, Change], exempt: Collection[str], foresight: Foresight) -> dict[str, Objection]:
@@ -68,7 +64,7 @@ def _objection(refs: list[str], exempt: Collection[str], foresight: Foresight) -
             suspects = {item.ref for found in lost for item in found.items}
             excused |= foresight.needed(sorted(refs, key=lambda ref: ref not in suspects))
             if lost := foresight.lost_protections(set(refs) - excused, excused):
-                return Objection(tuple(lost), may_pass=foresight.amid_outage(suspects))
+                return Objection(tuple(lost))
     except Unjudged as why:
         return Objection(unjudged=str(why))
     return None
@@ -88,19 +84,9 @@ def in_flight(guard: Guard, now: float) -> list[Change]:
         if item.write:
             values.append((inf, ref, item.write.value))
         elif (at := max(item.since, item.repairs.finished_at)) > now - timers.SETTLE:
+            # Just after a repair, drift that no new call explains is a stale read's.
+            repaired = item.repairs.finished_at > now - timers.SETTLE and not (item.attribution or item.hold)
             # A call is dated to the whole second, so one of the same second may have come after this.
-            values.append((int(at) - 0.5, ref, item.found if item.drifting else guard.baseline.items.get(ref)))
+            values.append((int(at) - 0.5, ref, item.found if item.drifting and not repaired else guard.wanted(ref)))
     latest = {ref: value for _, ref, value in sorted(values, key=lambda value: value[0])}
     return [Change(ref, None, value) for ref, value in latest.items()]
-
-
-def coming(guard: Guard, now: float) -> list[Change]:
-    """The console's edits that undrift means to revert, and has not yet."""
-    if guard.baseline.policy.mode is Mode.ALERT or guard.paused(now):
-        return []
-    return [
-        Change(ref, item.found, item.trusted.value if item.trusted else guard.baseline.items.get(ref))
-        for ref, item in guard.status.items.items()
-        if item.attribution and item.attribution.caller.console and not item.hold
-        if item.phase in (Phase.DRIFTED, Phase.WRITING) or item.retry.braked
-    ]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.decision import Decision, Follow, Report, Revert
-from undrift.model.finding import Severity
+from undrift.model.finding import Severity, merged
 from undrift.model.incident import HOLDS, Caller, Change, Incident, Reason, State, new_id
 from undrift.model.plan import Plan
 from undrift.model.resource import Drift, Edits, Items
@@ -71,8 +71,7 @@ def record(guard: Guard, drifts: Sequence[Drift], decisions: Mapping[str, Decisi
             _name_caller(incident, item.attribution)
     for (outcome, _), its_drifts in moving.items():
         reports = (decision for drift in its_drifts if isinstance(decision := decisions[drift.ref], Report))
-        harms = {harm.id: harm for report in reports for harm in report.harms}
-        _open(guard, outcome, its_drifts, now).harms = tuple(harms.values())
+        _open(guard, outcome, its_drifts, now).harms = merged(harm for report in reports for harm in report.harms)
 
 
 def _stays(incident: Incident, outcome: Outcome, same_value: bool, restoring: set[bool]) -> bool:

@@ -24,6 +24,11 @@ def restorable(guard: Guard, now: float) -> list[Change]:
     ]
 
 
+def braked(guard: Guard, now: float) -> list[Change]:
+    """The writes that the brake has stopped. It lets one through once that would reopen a path."""
+    return [Change(ref, item.found, guard.wanted(ref)) for ref, item in guard.status.items.items() if item.retry.braked]
+
+
 def _imported(guard: Guard, ref: str) -> bool:
     item, baseline = guard.status.items[ref], guard.baseline
     return ref in baseline.unapplied and baseline.unapplied[ref] == item.found and item.clean_at <= baseline.imported_at

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal, Self
 
+from msgspec.structs import replace
+
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, EntryWrite
-from undrift.kinds.ec2.associations import Associations
+from undrift.kinds.ec2.associations import Associations, Holders
 from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
 from undrift.kinds.values import fields_of, service_from
 from undrift.model.event import Effect
@@ -136,8 +138,27 @@ def lifted(change: Change, live: Items, target: Items) -> Traffic:
     return acl_order.split(actions(target, direction), minus([Action.parse(change.before).box], earlier))[0]
 
 
+def _is_public(traffic: Traffic) -> bool:
+    return bool(minus(traffic, (Box.of(cidr, Service(-1)) for cidr in PRIVATE)))
+
+
 def _lifts_public_deny(change: Change, live: Live, target: Items) -> bool:
-    return bool(minus(lifted(change, live.items, target), (Box.of(cidr, Service(-1)) for cidr in PRIVATE)))
+    return _is_public(lifted(change, live.items, target))
+
+
+def _leaves_public_deny(change: Change, live: Live, target: Items) -> bool:
+    holder = live.detail(Holders).described.get(change.ref)
+    items = KIND.parse(holder).items if holder else {}
+    entries = (Change(ref, value, None) for ref, value in items.items() if section_of(ref) in DIRECTIONS)
+    return any(_is_public(lifted(entry, items, target)) for entry in entries)
+
+
+LEAVES_DENY = Hazard(
+    "leaves-deny",
+    FindingKind.RISK,
+    "The subnet {key} {was} moved from behind a deny of public addresses.",
+    _leaves_public_deny,
+)
 
 
 def _entries(direction: str) -> Section:
@@ -189,10 +210,13 @@ class NetworkAcl(Ec2Kind):
     noun, id_filter = "NetworkAcl", "network-acl-id"
     sections = (
         *map(_entries, DIRECTIONS),
-        SUBNETS.section(
-            _plan,
-            (*TERRAFORM, "aws_network_acl_association"),
-            Call("ec2", "CreateSubnet", _subnet_created, indexed=False),
+        replace(
+            SUBNETS.section(
+                _plan,
+                (*TERRAFORM, "aws_network_acl_association"),
+                Call("ec2", "CreateSubnet", _subnet_created, indexed=False),
+            ),
+            hazards=(LEAVES_DENY,),
         ),
         ec2_tags(*TERRAFORM),
     )

@@ -1,7 +1,7 @@
 """The subnets of a network ACL or route table. A subnet is moved back only by the one that lost it."""
 
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from undrift.aws.clients import Aws, Json
@@ -29,6 +29,12 @@ class Unassociated(NamedTuple):
     """Subnets that have no association of their own, and so use the main route table."""
 
     subnets: Set[str] = frozenset()
+
+
+class Holders(NamedTuple):
+    """Where the subnets that are to come back are now, as described, by item."""
+
+    described: Mapping[str, Json] = {}
 
 
 class Associations(NamedTuple):
@@ -101,9 +107,10 @@ class Associations(NamedTuple):
         for other in aws.describe(f"Describe{self.noun}s", f"{self.noun}s", by, values):
             for ref, association in self._parse(other).ids.items():
                 if key_of(ref) in lost:
-                    ids[ref], holders[ref] = association, other[f"{self.noun}Id"]
+                    ids[ref], holders[ref] = association, other
         existing = SUBNET.read(aws, [subnet for subnet in lost if f"subnets/{subnet}" not in ids], ())
-        return Reading({}, ids, holders, details=(Unassociated(set(existing)),)).added_to(live)
+        notes = {ref: holder[f"{self.noun}Id"] for ref, holder in holders.items()}
+        return Reading({}, ids, notes, details=(Unassociated(set(existing)), Holders(holders))).added_to(live)
 
     def moves(self, live: Live, target: Items) -> Plan:
         steps, unfixable = [], {}

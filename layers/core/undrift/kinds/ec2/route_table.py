@@ -212,8 +212,18 @@ def _cuts(live: Items, target: Items, baseline: Items) -> bool:
     """Whether a route goes that stands in for one of the baseline's, which does not come back."""
     have, want, base = (within(items, "routes") for items in (live, target, baseline))
     missing = [key for key in base if want.get(key) != base[key]]
-    pairs = ((key, other) for key in have.keys() - want.keys() for other in missing)
-    return any("pl-" in key + other or overlap(key, other) for key, other in pairs)
+    gone = (
+        key for key in have.keys() - want.keys() if not is_blackhole(have[key]) and _next_best(key, want) != have[key]
+    )
+    return any("pl-" in key + other or overlap(key, other) for key in gone for other in missing)
+
+
+def _next_best(destination: str, routes: Items) -> str | None:
+    """Where a route's packets go without it, if CIDRs alone say."""
+    if "pl-" in destination + "".join(routes):
+        return None
+    wider = [key for key in routes if overlap(key, destination) and _length(key) < _length(destination)]
+    return routes[max(wider, key=_length)] if wider else None
 
 
 ROUTES = Section(
