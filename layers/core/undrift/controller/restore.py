@@ -16,7 +16,7 @@ from undrift.model.resource import Drift, Live
 from undrift.model.scope import cluster_scope
 from undrift.model.status import Guard
 from undrift.policy import protect
-from undrift.policy.gate import in_flight
+from undrift.policy.gate import journalled, lately
 from undrift.storage.queue import Recheck
 
 Restores = dict[tuple[str, str], Restore]  # By resource and item.
@@ -59,8 +59,9 @@ def _restores(around: Surroundings) -> tuple[Restores, bool]:
     """And whether any required path is blocked."""
     if not around.clusters:
         return {}, False
-    writes, flying = around.expected(protect.restorable), around.expected(in_flight)
-    network = around.network(writes, flying).overlaid(writes, "before").overlaid(flying, "after")
+    writes, recent, flying = map(around.expected, (protect.restorable, lately, journalled))
+    network = around.network(writes, recent, flying).overlaid(writes, "before")
+    network = network.overlaid(recent, "after").overlaid(flying, "after")
     if not any_blocked(network):
         return {}, False
     edits = [(resource, change) for resource, changes in writes.items() for change in changes]

@@ -13,7 +13,7 @@ from undrift.model.finding import Finding
 from undrift.model.incident import Change
 from undrift.model.resource import Live
 from undrift.model.status import Guard
-from undrift.policy.gate import in_flight
+from undrift.policy.gate import journalled, lately
 
 Expected = Callable[[Guard, float], list[Change]]
 
@@ -34,8 +34,10 @@ class Surroundings(Neighbourhood):
         found = {resource: on_the_network(resource, of(guard, now)) for resource, guard in self.guards.items()}
         return {resource: changes for resource, changes in found.items() if changes}
 
-    def to_baselines(self, value: Callable[[Guard, str], str | None] = Guard.wanted) -> dict[str, list[Change]]:
-        """What would bring every guarded resource that the paths rest on back to its baseline."""
+    def to_baselines(self, value: Callable[[Guard, str], str | None] = Guard.intended) -> dict[str, list[Change]]:
+        """What would bring every guarded resource that the paths rest on back to its baseline, as trusted callers
+        have left it.
+        """
         items, found = self.network().items, {}
         for resource, guard in self.guards.items():
             drifts = differences(guard.baseline, Live(resource, items.get(resource, {})), guard.baseline.sections)
@@ -46,18 +48,20 @@ class Surroundings(Neighbourhood):
             found[resource] = on_the_network(resource, (change for change in changes if change.before != change.after))
         return {resource: changes for resource, changes in found.items() if changes}
 
-    def _worlds(self, own: Changes, others: Changes) -> list[Network]:
-        """As read, and with the others' changes made. Both show what the pass itself read of its own items."""
-        network = self.network(own, others)
-        worlds = [network, network.overlaid(others, "after")] if others else [network]
+    def _worlds(self, own: Changes, *layers: Changes) -> list[Network]:
+        """As read, and after each layer of changes in turn. All show what the pass itself read of its own items."""
+        worlds = [self.network(own, *layers)]
+        for layer in filter(None, layers):
+            worlds.append(worlds[-1].overlaid(layer, "after"))
         return [world.overlaid(own, "before") for world in worlds]
 
     def losses(self, own: Changes) -> list[Finding]:
-        """A write in flight may take effect or fail, and this one must be safe either way."""
+        """A read may be stale, and a journalled write may take effect or fail. This one must be safe in each case."""
         if not self.clusters:
             return []
         found = (
-            losses(world, world.overlaid(own, "after"), own) for world in self._worlds(own, self.expected(in_flight))
+            losses(world, world.overlaid(own, "after"), own)
+            for world in self._worlds(own, self.expected(lately), self.expected(journalled))
         )
         return next(filter(None, found), [])
 

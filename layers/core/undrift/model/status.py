@@ -179,5 +179,10 @@ class Guard(Struct):
         trusted = self.status.item(ref).trusted
         return trusted.value if trusted else self.baseline.items.get(ref)
 
+    def intended(self, ref: str) -> str | None:
+        """As `wanted`, with a trusted change that is not followed too: undrift never reverts one."""
+        item = self.status.item(ref)
+        return item.found if item.attribution and item.attribution.trusted else self.wanted(ref)
+
     def paused(self, now: float) -> bool:
         return self.pause is not None and now < self.pause.until

@@ -4,7 +4,6 @@ Its first row is outages, which nothing excuses. Its second is protections and h
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from math import inf
 from typing import Protocol
 
 from undrift.model import timers
@@ -70,8 +69,12 @@ def _objection(refs: list[str], exempt: Collection[str], foresight: Foresight) -
     return None
 
 
-def in_flight(guard: Guard, now: float) -> list[Change]:
-    """What a read of the resource may not show yet: the latest calls, running updates, and journalled writes."""
+def journalled(guard: Guard, now: float) -> list[Change]:
+    return [Change(ref, None, item.write.value) for ref, item in guard.status.items.items() if item.write]
+
+
+def lately(guard: Guard, now: float) -> list[Change]:
+    """What a read of the resource may not show yet: running updates, and the latest calls, reads and repairs."""
     status = guard.status
     calls = [event for event in status.events if not event.done_at or now < event.settles_at] + guard.inbox
     values = [
@@ -81,9 +84,7 @@ def in_flight(guard: Guard, now: float) -> list[Change]:
         if value != UNSHOWN and ref not in event.spent
     ]
     for ref, item in status.items.items():
-        if item.write:
-            values.append((inf, ref, item.write.value))
-        elif (at := max(item.since, item.repairs.finished_at)) > now - timers.SETTLE:
+        if (at := max(item.since, item.repairs.finished_at)) > now - timers.SETTLE:
             # Just after a repair, drift that no new call explains is a stale read's.
             repaired = item.repairs.finished_at > now - timers.SETTLE and not (item.attribution or item.hold)
             # A call is dated to the whole second, so one of the same second may have come after this.
