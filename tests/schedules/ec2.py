@@ -3,7 +3,7 @@
 A state is kept as undrift's users see it, as `section/key` and text, but is spelled here without the engine.
 """
 
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 from tests.schedules.table import refusal
@@ -13,8 +13,17 @@ ACL, GROUP, VPC = "acl-0000000a", "sg-0000000b", "vpc-0000000c"
 RESERVED = {"Key": "aws:cloudformation:stack-name", "Value": "network"}
 PROTOCOLS = {"all": "-1", "tcp": "6", "udp": "17"}
 NAMES = {spelling: name for name, number in PROTOCOLS.items() for spelling in (name, number)}
-PACKETS = [(service, inside) for service in ("tcp:22", "tcp:443", "udp:53") for inside in (True, False)]
+SERVICES = ("tcp:22", "tcp:443", "tcp:3389", "udp:53", "udp:9")  # Only `all` matches the last.
 ANYWHERE, INSIDE = "0.0.0.0/0", "10.0.0.0/8"
+
+
+class Packet(NamedTuple):
+    direction: str
+    service: str
+    inside: bool
+
+
+PACKETS = [Packet(*fields) for fields in product(("ingress", "egress"), SERVICES, (True, False))]
 
 
 class State(NamedTuple):
@@ -41,20 +50,26 @@ def key(ref):
     return ref.partition("/")[2]
 
 
+def edited(items, values):
+    return {ref: value for ref, value in (items | values).items() if value is not None}
+
+
+def _matches(service, cidr, packet):
+    return service in ("all", packet.service) and (packet.inside or cidr == ANYWHERE)
+
+
+def first_match(items, packet):
+    """The ACL's entry that decides on the packet, unless that is the final deny."""
+    refs = sorted((ref for ref in items if section(ref) == packet.direction), key=lambda ref: int(key(ref)))
+    return next((ref for ref in refs if _matches(*items[ref].split()[1:], packet)), None)
+
+
 def allowed(resource, items):
     """The packets that get through, tried one by one."""
-    through = set()
-    for direction in ("ingress", "egress"):
-        refs = [ref for ref in items if section(ref) == direction]
-        if resource == ACL:
-            entries = [items[ref].split() for ref in sorted(refs, key=lambda ref: int(key(ref)))]
-        else:
-            entries = [["allow", *key(ref).split()] for ref in refs]
-        for packet, inside in PACKETS:
-            matches = (a for a, service, cidr in entries if service in ("all", packet) and (inside or cidr == ANYWHERE))
-            if next(matches, "deny") == "allow":
-                through.add((direction, packet, inside))
-    return through
+    if resource == ACL:
+        return {packet for packet in PACKETS if items.get(first_match(items, packet), "").startswith("allow")}
+    rules = [(section(ref), key(ref).split()) for ref in items]
+    return {p for p in PACKETS if any(way == p.direction and _matches(*reach, p) for way, reach in rules)}
 
 
 def entry_fields(ref, value=None):
@@ -94,6 +109,22 @@ def target(params):
     return params.get("NetworkAclId") or params.get("GroupId") or params["Resources"][0]
 
 
+class Modification(NamedTuple):
+    rule: str
+    old: str
+    new: str
+    description: str
+
+
+def modifications(params, state):
+    found = []
+    for change in params.get("SecurityGroupRules", ()):
+        old, rule = state.rule(change["SecurityGroupRuleId"]), change["SecurityGroupRule"]
+        new = f"{section(old)}/{_service(rule['IpProtocol'], rule.get('FromPort'))} {rule['CidrIpv4']}"
+        found.append(Modification(change["SecurityGroupRuleId"], old, new, rule.get("Description", "")))
+    return found
+
+
 def edits(operation, params, state):
     """The items that a write names, and what it gives each, if the resource is in this state."""
     if operation.endswith("NetworkAclEntry"):
@@ -106,10 +137,8 @@ def edits(operation, params, state):
         require(not any(tag["Key"].startswith("aws:") for tag in params["Tags"]), "InvalidParameterValue")
         return {f"tags/{tag['Key']}": tag.get("Value") for tag in params["Tags"]}
     if operation == "ModifySecurityGroupRules":
-        (change,) = params["SecurityGroupRules"]
-        old, rule = state.rule(change["SecurityGroupRuleId"]), change["SecurityGroupRule"]
-        new = f"{section(old)}/{_service(rule['IpProtocol'], rule.get('FromPort'))} {rule['CidrIpv4']}"
-        return {old: None} | {new: rule.get("Description", "")}
+        changes = modifications(params, state)
+        return {change.old: None for change in changes} | {change.new: change.description for change in changes}
     direction = "egress" if operation.endswith("Egress") else "ingress"
     rules = {
         f"{direction}/{_service(each['IpProtocol'], each.get('FromPort'))} {peer['CidrIp']}": peer.get(
@@ -153,11 +182,13 @@ class Ec2:
         elif operation.startswith("Authorize"):
             require(not any(there), "InvalidPermission.Duplicate")
         elif operation.startswith("Modify"):
-            require(not any(there[1:]), "InvalidPermission.Duplicate")
-            ids = ids | dict.fromkeys(named, params["SecurityGroupRules"][0]["SecurityGroupRuleId"])
+            changes = modifications(params, old)
+            rules = [*(old.ids.keys() - {change.old for change in changes}), *(change.new for change in changes)]
+            require(len(set(rules)) == len(old.ids), "InvalidPermission.Duplicate")
+            ids = ids | {change.new: change.rule for change in changes}
         elif not operation.endswith("Tags"):
             require(all(there), "InvalidNetworkAclEntry.NotFound" if resource == ACL else "InvalidPermission.NotFound")
-        items = {ref: value for ref, value in (old.items | named).items() if value is not None}
+        items = edited(old.items, named)
         fits = sum(section(ref) == "ingress" for ref in items) <= self.quota
         require(fits, "NetworkAclEntryLimitExceeded" if resource == ACL else "RulesPerSecurityGroupLimitExceeded")
         new = State(self.clock.now(), items, self._with_ids(resource, items, ids))

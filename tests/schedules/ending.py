@@ -2,18 +2,20 @@
 
 from tests.schedules import ec2
 from tests.schedules.facts import CONSOLE, TRUSTED, UNDRIFT
-from tests.schedules.rights import require
+from tests.schedules.violation import require
 from undrift.model import timers
 from undrift.model.incident import Incident
 from undrift.storage.table import unpack
 
-FAILURES = ("kill before", "kill after", "throttle", "outage", "lose reply", "send twice")
+TO_COME = ("awaiting-history", "awaiting-quiet", "pending")
 
 
 def check(world):
     facts, promises = world.facts, world.promises
     history = [unpack(item["body"], Incident) for item in world.table.partitions["incident"].values()]
-    _announced(promises, history)
+    filed = {incident.id for incident in history}
+    require(promises.incidents.keys() <= filed, "4: a stored incident never reached the history")
+    promises.announcements.check(history)
     for resource, guard in facts.guards.items():
         live = facts.ec2.state(resource).items
         still_open = [incident for incident in history if incident.resource == resource and incident.open]
@@ -29,29 +31,16 @@ def check(world):
             require(drift & {change.ref for change in incident.changes}, f"7: {incident.id[-3:]} is open with no drift")
 
 
-def _announced(promises, history):
-    filed = {incident.id: incident for incident in history}
-    require(promises.incidents.keys() <= filed.keys(), "4: a stored incident never reached the history")
-    for incident in history:
-        # A follow is only recorded, unless it ends an incident that was announced.
-        if incident.state != "followed" or any(name == incident.id for name, _ in promises.announcers):
-            require(promises.announcers[incident.id, incident.state], f"7: {incident.id[-3:]} is not announced")
-    for (name, state), workers in promises.announcers.items():
-        # Each repeat needs a crash or a failed call to explain it, or the incident must have come back to that state.
-        allowed = max(promises.entered[name, state], 1) + sum(promises.facts.counts[kind] for kind in FAILURES)
-        require(len(workers) <= allowed, f"7: {name[-3:]} is announced again as {state}, with no crash")
-
-
 def _left_rightly(world, guard, ref, found, incident):
     facts, baseline, resource = world.facts, guard.baseline, guard.resource
     edits, outcome = facts.edits[resource, ref], f"{incident.state} {incident.reason}"
     facts.counts[f"left {outcome}"] += 1
     require(incident.state in ("alerted", "held", "unfixable"), f"liveness: {ref} is still {outcome}")
-    require(incident.reason != "awaiting-history", f"liveness: {ref} still awaits the history")
+    require(incident.reason not in TO_COME, f"liveness: {ref} is still {outcome}")
     last = edits[-1] if edits else None
     tied = any(int(edit.at) == int(last.at) and (edit.caller, edit.after) != (last.caller, found) for edit in edits)
     # Nothing sends undrift to the history for a call that changed nothing, and whose event was lost.
-    unnoticed = len(edits) > 1 and edits[-2].after == found and last.event not in facts.heard
+    unnoticed = len(edits) > 1 and edits[-2].after == found and last.event not in facts.deliveries.heard
     knowable = last and last.shown and not tied and not unnoticed and last.at > facts.decreed[resource, ref]
     pinned = ref in baseline.pins
     trusted = bool(last) and last.caller == TRUSTED and bool(baseline.policy.trust) and not (pinned and found is None)
@@ -77,5 +66,6 @@ def _grounds(world, resource, ref):
         "fight": len(writes) >= timers.FIGHT_REPAIRS or len(edits) > timers.FIGHT_REPAIRS,
         "stale-baseline": len(edits) > 1 or (resource == ec2.GROUP and facts.counts["ModifySecurityGroupRules"]),
         "would-cut-traffic": ref in rules and len(rules) > 1,
+        "would-harm": True,  # `gate.held` has judged it by the read that it rests on.
         "unfixable": any("LimitExceeded" in name for name in facts.counts) or (resource == ec2.ACL and len(rules) > 2),
     }

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from math import inf
 from typing import NamedTuple
 
+from tests.schedules.deliveries import Deliveries
+
 CONSOLE, TRUSTED, OTHER, OPERATOR, UNDRIFT = "console", "role-deploy", "role-ci", "operator", "undrift"
 FOREIGN = (CONSOLE, TRUSTED, OTHER)
 
@@ -23,10 +25,7 @@ class Facts:
     def __init__(self, clock, ec2):
         self.clock, self.ec2, self.start = clock, ec2, clock.now()
         self.edits = defaultdict(list)  # By resource and item, oldest first.
-        self.heard = {}  # When undrift first had each event.
-        # Each rule's id, as of undrift's latest stored read. If that read was stale, an edit by the newer id is
-        # reported with no cause, and not reverted.
-        self.rules_read = {}
+        self.deliveries = Deliveries(clock)
         self.guards = {}  # Each resource's record, as the table has it now.
         self.decreed = defaultdict(float)  # When an operator last set each item's baseline.
         self.pauses = defaultdict(dict)  # By resource and id: its start and end.
@@ -37,24 +36,22 @@ class Facts:
         self.counts.update(counted)
 
     def wrote(self, caller, event, resource, before, named, by_id):
+        """`by_id` has each rule that the call's record names only by its id: what it was, and what it became."""
         self.note(f"{caller} writes {resource} {named or 'away'} ({event})")
-        known, earlier = set(), {}
-        if by_id:
-            rule = before.ids[next(iter(named))]
+        hidden, earlier = set(), {}
+        for old, new in by_id.items():
+            rule = before.ids[old]
             forms = {ref for state in self.ec2.states[resource] for ref in state.ids if state.ids[ref] == rule}
-            known = {ref for ref in forms if self.rules_read.get(ref) == rule}
-            earlier = dict.fromkeys(sorted(forms - before.items.keys() - named.keys()))
+            known = {ref for ref in forms if (ref, rule) in self.deliveries.rule_ids}
+            hidden |= {old, new} - known - ({new} if known else set())
+            earlier |= dict.fromkeys(sorted(forms - before.items.keys() - named.keys()))
             self.counts["edit by a rule id that was read" if known else "edit by an unknown rule id"] += 1
         for ref, value in (earlier | named).items():
-            shown = ref in named and (not by_id or ref in known or (bool(known) and value is not None))
+            shown = ref in named and ref not in hidden
             self.edits[resource, ref].append(Edit(self.clock.now(), caller, event, value, shown, ref in earlier))
 
-    def hear(self, events):
-        for event in events:
-            self.heard.setdefault(event, self.clock.now())
-
     def heard_at(self, edit):
-        return self.heard.get(edit.event, inf)
+        return self.deliveries.heard_at(edit)
 
     def pause(self, resource, pause):
         """A new pause ends the one before it."""

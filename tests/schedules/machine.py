@@ -13,14 +13,15 @@ from hypothesis.strategies import booleans, none, sampled_from
 from tests.schedules.ec2 import ACL, GROUP, INSIDE
 from tests.schedules.facts import CONSOLE, OTHER, TRUSTED
 from tests.schedules.promises import WRITES
-from tests.schedules.schedule import ALL, DNS, HTTPS, PINS, PROMPT, SSH, Schedule
+from tests.schedules.schedule import ALL, DNS, HTTPS, PINS, PROMPT, RDP, SSH, Schedule
 from tests.schedules.tally import CALLS
 from tests.schedules.workers import MISHAPS, STALLS, Mishap
 
 # Few items and values, so that callers meet. undrift puts its copy of entry 100 at 99.
 ENTRIES = ["ingress/100", "ingress/200", "ingress/99", "ingress/300"]
 ACTIONS = [f"allow {HTTPS}", f"allow {DNS}", f"deny {HTTPS}", f"allow {ALL}", f"deny all {INSIDE}", None]
-RULES = [f"ingress/{reach}" for reach in (HTTPS, DNS, SSH, f"all {INSIDE}")]
+ACTIONS += [f"deny {RDP}", f"deny {ALL}"]
+RULES = [f"ingress/{reach}" for reach in (HTTPS, DNS, SSH, RDP, f"all {INSIDE}")]
 TAGS = dict.fromkeys(("tags/team", "tags/extra"), ("a", "b", "c", None))
 VALUES = {
     ACL: dict.fromkeys(ENTRIES, ACTIONS) | TAGS | {PINS[ACL]: (None, f"allow {ALL}", f"allow {HTTPS}")},
@@ -37,9 +38,9 @@ fates = sampled_from([PROMPT] * 6 + [(0,), (), (), (), (4,), (25,), (55,), (200,
 gaps = sampled_from([2, 2, 0, 0.02, 0.52, 0.55, 0.58, 5, 12, 12, 35, 35, 70, 70, 130, 400, 1000])
 # How old successive reads are.
 lags = sampled_from([(0,), (0,), (0,), (2,), (30,), (0, 30), (30, 0, 0), (0, 0, 10), (10, 29, 0, 1)])
-choices = sampled_from(range(12))
+choices = sampled_from(range(24))
 aims = [("", skip) for skip in range(14)]
-aims += product(["Describe", "Update", "Put", "Send", "Create", "Replace", "Delete"], range(3))
+aims += product(["Describe", "Update", "Put", "Send", "Create", "Replace", "Delete", "List"], range(3))
 aims += [(call, 0) for call in CALLS]
 mishaps = sampled_from([Mishap(kind, skip, only) for kind in (*MISHAPS[:2], *MISHAPS) for only, skip in aims])
 
@@ -50,9 +51,9 @@ class Machine(RuleBasedStateMachine):
         self.counts, self.schedule = counts, None
 
     @initialize(
-        mode=sampled_from(["console", "console", "console", "enforce", "enforce", "alert"]),
+        mode=sampled_from(["console", "protect", "console", "protect", "enforce", "enforce", "alert"]),
         trust=sampled_from([[TRUSTED]] * 3 + [[]]),
-        quota=sampled_from([20, 20, 20, 3]),
+        quota=sampled_from([20, 20, 20, 4]),
         history_delay=sampled_from([120, 0, 600, 880]),
         item=sampled_from(ITEMS),
         ages=lags,
@@ -91,7 +92,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(caller=callers, choice=choices, fate=fates, then=fates, gap=gaps)
     def move(self, caller, choice, fate, then, gap):
-        ref, self.ref = MOVES[self.resource][choice]
+        ref, self.ref = MOVES[self.resource][choice % len(MOVES[self.resource])]
         self.schedule.move(caller, self.resource, ref, self.ref, fate, then)
         self.schedule.wait(gap)
 
@@ -106,6 +107,11 @@ class Machine(RuleBasedStateMachine):
         self.schedule.befall(Mishap(stall, only=tuple(WRITES)))
         self.edit(CONSOLE, choice, (0.5, 1.5), False, 2)
         self.edit(caller, choice + 1, PROMPT, False, gap)
+
+    @rule(choice=choices, seconds=sampled_from([20, 100, 200]), gap=gaps)
+    def edit_while_eks_is_down(self, choice, seconds, gap):
+        self.schedule.outage("ListClusters", seconds)
+        self.move(CONSOLE, choice, PROMPT, PROMPT, gap)
 
     @rule(mishap=mishaps)
     def trouble(self, mishap):
@@ -130,7 +136,7 @@ class Machine(RuleBasedStateMachine):
     @rule(choice=choices, caller=callers, fate=fates, item=sampled_from(ITEMS))
     def turn_away(self, choice, caller, fate, item):
         """Now and then, the resource is deleted first."""
-        if choice == 11:
+        if choice >= 22:
             self.schedule.delete(caller, self.resource, fate)
         self.resource, self.ref = item
 

@@ -1,12 +1,14 @@
 """The oracles that watch every read, write and announcement as it happens. `ending` has those for the end."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import product
 from typing import NamedTuple
 
-from tests.schedules import ec2
+from tests.schedules import ec2, gate
+from tests.schedules.announcements import Announcements
 from tests.schedules.facts import FOREIGN, TRUSTED
-from tests.schedules.rights import Rights, require
+from tests.schedules.rights import Rights
+from tests.schedules.violation import require
 from undrift.model import timers
 from undrift.storage import resources
 
@@ -25,6 +27,7 @@ class Turn:
         self.states = {}  # By section.
         self.read_at = self.journalled_at = 0
         self.journal = None
+        self.listed_clusters = False
         self.written = set()
 
     def found(self, ref):
@@ -45,8 +48,7 @@ class Promises:
         self.last_write = {}  # By resource: when, and by which worker.
         self.misses = defaultdict(list)  # By resource: when a read did not find it.
         self.incidents = {}  # Every one that has been stored.
-        self.entered = Counter()  # How often each incident has come to each state.
-        self.announcements, self.announcers = [], defaultdict(list)
+        self.announcements = Announcements(facts)
         self.copies = defaultdict(set)  # By resource and item: the values of undrift's temporary entries.
 
     def read(self, worker, resource, sections, state):
@@ -59,6 +61,10 @@ class Promises:
         if state.items is None:
             self.misses[resource].append(facts.clock.now())
 
+    def listed_clusters(self, worker):
+        for resource in self.facts.guards:
+            self.reading[worker, resource].listed_clusters = True
+
     def turned(self, worker, resource):
         """A worker's writes can rest only on what it read before its latest write to the record."""
         turn, repeated = self.reading.pop((worker, resource), Turn()), self.acting[worker, resource]
@@ -70,10 +76,6 @@ class Promises:
         facts, new = self.facts, resources.decode(item)
         resource, old = new.resource, facts.guards.get(new.resource)
         facts.guards[resource] = new
-        facts.hear(cause.id.partition("#")[0] for cause in (*new.inbox, *new.status.events))
-        if new.status != (old and old.status):
-            listing = self.reading[worker, resource].states.get("ingress")
-            facts.rules_read |= listing.ids if listing else {}
         if old and old.holder and old.holder == new.holder and len(new.inbox) > len(old.inbox):
             facts.note(f"{worker.name}: finds the lease taken", "two workers at once")
         if new.pause:
@@ -94,16 +96,31 @@ class Promises:
         self.incidents[incident.id] = incident
         if known and (known.state, known.reason) == (incident.state, incident.reason):
             return
-        self.entered[incident.id, incident.state] += 1
+        self.announcements.entered[incident.id, incident.state] += not known or known.state != incident.state
         outcome = f"{incident.state} {incident.reason}".strip()
         values = {change.ref: change.after for change in incident.changes}
         facts.note(f"{worker.name}: incident {incident.id[-3:]} {values} is {outcome}", outcome)
         self._is_news(incident)
+        if outcome == "held would-harm":
+            self._would_harm(worker, incident)
         self.rights.reported(incident)
+        if outcome == "alerted pending":
+            blind = worker.troubled or worker.locked_out
+            require(blind, f"gate: {incident.id[-3:]} is pending, though nothing kept the gate from reading")
         if incident.state == "deleted":
             require(facts.ec2.state(incident.resource).items is None, "6: a resource that exists is reported deleted")
             misses = self.misses[incident.resource]
             require(misses[-1] - misses[0] > 1, "1: a deletion is reported with no second read")
+
+    def _would_harm(self, worker, incident):
+        resource = incident.resource
+        turn = self.reading[worker, resource]
+        for change in incident.changes:
+            _, earlier, value = (self.rights.reports[resource, change.ref] or [(0, None, None)])[-1]
+            # A hold outlasts the drift around it, and its incident may be split later.
+            if not earlier or (earlier.state, earlier.reason, value) != ("held", "would-harm", change.after):
+                read = turn.states[ec2.section(change.ref)].items
+                gate.held(self.facts, self.facts.guards[resource], read, change.ref)
 
     def _is_news(self, incident):
         """Drift that nobody has touched, and that no read can have missed, gets no second incident of one kind."""
@@ -176,6 +193,15 @@ class Promises:
             turn.written.add(ref)
         if any(ec2.section(ref) != "tags" for ref in values):
             self._keeps_traffic(worker, resource, turn, before.items, after.items)
+            self._passed_the_gate(worker, resource, turn)
+
+    def _passed_the_gate(self, worker, resource, turn):
+        read, baseline = turn.states["ingress"].items, turn.journal.baseline
+        edits = {ref: value for ref, value in _intended(turn).items() if ec2.section(ref) != "tags"}
+        gate.looked_first(resource, turn, read, edits)
+        if not worker.order:
+            leftovers = {ref for ref in edits if read.get(ref) in self.copies[resource, ref]}
+            gate.passed(resource, baseline, read, edits, {*baseline.pins, *leftovers})
 
     def _keeps_traffic(self, worker, resource, turn, before, after):
         facts, read = self.facts, turn.states["ingress"]
@@ -185,7 +211,7 @@ class Promises:
         cut = ec2.allowed(resource, before) - ec2.allowed(resource, after)
         intended, baseline = _intended(turn), turn.journal.baseline
         started = next(s for s in reversed(facts.ec2.states[resource]) if s.since < turn.journalled_at).items
-        cut &= ec2.allowed(resource, started) & ec2.allowed(resource, _edited(started, intended))
+        cut &= ec2.allowed(resource, started) & ec2.allowed(resource, ec2.edited(started, intended))
         facts.counts["step checked for cuts"] += 1
         require(not cut, f"3: a step cuts {sorted(cut)}, which the states before and after both allow")
 
@@ -193,16 +219,10 @@ class Promises:
             # The baseline may be about to take any trusted change, so only what it allows either way counts.
             refs = [ref for name, ref in facts.edits if name == resource and facts.by([TRUSTED], resource, ref)]
             options = [{baseline.items.get(r), *(e.after for e in facts.by([TRUSTED], resource, r))} for r in refs]
-            lost = ec2.allowed(resource, read.items) - ec2.allowed(resource, _edited(read.items, intended))
+            lost = ec2.allowed(resource, read.items) - ec2.allowed(resource, ec2.edited(read.items, intended))
             for values in product(*options) if lost else ():
-                lost &= ec2.allowed(resource, _edited(baseline.items, dict(zip(refs, values, strict=True))))
+                lost &= ec2.allowed(resource, ec2.edited(baseline.items, dict(zip(refs, values, strict=True))))
             require(not lost, f"held: reverting only some items cuts {sorted(lost)}")
-
-    def announced(self, worker, incident):
-        facts, name = self.facts, (incident["id"], incident["state"])
-        facts.note(f"{worker.name}: announces {name[0][-3:]} as {name[1]}", "announcement")
-        self.announcements.append(incident)
-        self.announcers[name].append(worker)
 
 
 def _intended(turn):
@@ -210,7 +230,3 @@ def _intended(turn):
     writing = {ref: item.write for ref, item in turn.journal.status.items.items() if item.write}
     latest = max((write.at for write in writing.values()), default=0)
     return {ref: write.value for ref, write in writing.items() if write.at == latest}
-
-
-def _edited(items, values):
-    return {ref: value for ref, value in (items | values).items() if value is not None}

@@ -8,18 +8,10 @@ from collections import defaultdict
 
 from tests.schedules.ec2 import section
 from tests.schedules.facts import CONSOLE, FOREIGN, OPERATOR, TRUSTED, UNDRIFT
+from tests.schedules.violation import require
 from undrift.model import timers
 
 MAX_STALL = 21
-
-
-class Violation(AssertionError):
-    """Its message starts with the promise's number, or the rule's name."""
-
-
-def require(condition, message):
-    if not condition:
-        raise Violation(message)
 
 
 class Rights:
@@ -67,7 +59,8 @@ class Rights:
         self._respects_holds(resource, ref, turn)
         self._respects_alerts(resource, ref, turn)
         self._restores(resource, ref, value, turn)
-        if not leftover:  # A fight counts other callers' edits.
+        if not leftover:  # A fight is with another caller. Deleting undrift's own copy is no part of one.
+            self._ends_fights(resource, ref, baseline)
             self.repairs[resource, ref].append((facts.clock.now(), worker))
 
     def _respects_alerts(self, resource, ref, turn):
@@ -143,12 +136,15 @@ class Rights:
             require(confused or lost or ref in baseline.pins, f"trust: reverting {ref} loses a trusted change")
 
     def _respects_holds(self, resource, ref, turn):
-        facts, baseline = self.facts, turn.journal.baseline
+        baseline = turn.journal.baseline
         for at, incident, _ in self.reports[resource, ref]:
             if incident.state == "held":
                 require(
                     self._moved_on(resource, ref, at, baseline), f"held: {ref} is written, though {incident.reason}"
                 )
+
+    def _ends_fights(self, resource, ref, baseline):
+        facts = self.facts
         window = facts.clock.now() - timers.FIGHT_WINDOW + 60
         repairs = [at for at, worker in self.repairs[resource, ref] if at > window and not worker.troubled]
         if len(repairs) >= timers.FIGHT_REPAIRS:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.schedules import ec2, ending
 from tests.schedules.ec2 import ACL, ANYWHERE, GROUP, INSIDE
 from tests.schedules.facts import OPERATOR, TRUSTED
-from tests.schedules.rights import require
+from tests.schedules.violation import require
 from tests.schedules.world import FAULTS, SWEEP, World
 from undrift.model import timers
 from undrift.model.resource import Mode, Refused
@@ -20,14 +20,22 @@ from undrift.storage.queue import Recheck
 from undrift_sandbox.callers import identity
 
 HTTPS, DNS, SSH, ALL = f"tcp:443 {INSIDE}", f"udp:53 {INSIDE}", f"tcp:22 {ANYWHERE}", f"all {ANYWHERE}"
+RDP = f"tcp:3389 {ANYWHERE}"  # An exposure that the baselines have, so that closing it is a protection.
 RESOURCES = {
     ACL: {
         "ingress/100": f"allow {HTTPS}",
         "ingress/200": f"allow {DNS}",
+        "ingress/400": f"allow {RDP}",
         "egress/100": f"allow {ALL}",
         "tags/team": "a",
     },
-    GROUP: {f"ingress/{HTTPS}": "api", f"ingress/{DNS}": "", f"egress/{ALL}": "", "tags/team": "a"},
+    GROUP: {
+        f"ingress/{HTTPS}": "api",
+        f"ingress/{DNS}": "",
+        f"ingress/{RDP}": "",
+        f"egress/{ALL}": "",
+        "tags/team": "a",
+    },
 }
 PINS = {ACL: "egress/100", GROUP: f"egress/{ALL}"}
 PROMPT = (0.5,)
@@ -52,6 +60,7 @@ class Schedule(World):
             return revision
 
         self._revise("adopt", lambda: list(map(pinned, baselines.adopt(self.runtime, list(RESOURCES), *policy))))
+        self.deliveries.rule_ids |= self.ec2.state(GROUP).ids.items()
         self.wait(1)
 
     def __enter__(self):
@@ -131,6 +140,9 @@ class Schedule(World):
     def befall(self, mishap):
         self.mishaps.append(mishap)
 
+    def outage(self, operation, seconds):
+        self.outages[operation] = self.clock.now() + seconds
+
     def lag(self, ages, echo=PROMPT):
         """From now on, reads are this old, in turn, and the events of undrift's own writes come after `echo`."""
         assert max(ages) <= timers.SETTLE
@@ -174,7 +186,7 @@ class Schedule(World):
 
     def undo(self, resource):
         """Undoes the latest repair that was announced."""
-        told = self.promises.announcements
+        told = self.announcements.published
         if repairs := [one["id"] for one in told if one["resource"] == resource and one["state"] == "reverted"]:
             self._command("undo", lambda: self._carry_out(fix.plan_undo(self.runtime, repairs[-1])))
 
@@ -208,8 +220,8 @@ class Schedule(World):
             self.wait(timers.DELIVERY)
         ending.check(self)
 
-        before = len(self.history), len(self.promises.announcements)
+        before = len(self.history), len(self.announcements.published)
         self._command("recheck", lambda: self.runtime.queue.send(map(Recheck, RESOURCES)))
         self.wait(SWEEP)
         require(len(self.history) == before[0], "2: a second pass writes")
-        require(len(self.promises.announcements) == before[1], "7: unchanged drift is announced again")
+        require(len(self.announcements.published) == before[1], "7: unchanged drift is announced again")

@@ -1,7 +1,7 @@
 """What must really have happened in a run, or else its passing would prove little."""
 
 COMMON = [
-    *(f"mode {mode}" for mode in ("alert", "console", "enforce")),
+    *(f"mode {mode}" for mode in ("alert", "console", "protect", "enforce")),
     *(f"edit by {caller}" for caller in ("console", "role-deploy", "role-ci")),
     *(f"event {fate}" for fate in ("prompt", "late", "repeated", "dropped")),
     *("kill before", "kill after", "throttle", "outage", "lose reply", "send twice", "stall before", "stall after"),
@@ -12,7 +12,7 @@ COMMON = [
 RARE = [
     *("held stale-baseline", "held would-cut-traffic", "alerted awaiting-history", "fighting fight", "deleted"),
     *("leftover deleted", "undo refused", "unfixable unfixable", "edit by an unknown rule id"),
-    "two callers confusable",
+    *("two callers confusable", "held would-harm", "alerted pending", "announcement repeated"),
 ]
 EXPECTED = COMMON + RARE
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.schedules.machine import explore
-from tests.schedules.rights import Violation
+from tests.schedules.violation import Violation
 from undrift.controller.passes import Pass
 from undrift.kinds.ec2 import acl_order
 from undrift.model.plan import Plan

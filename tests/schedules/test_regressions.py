@@ -16,7 +16,7 @@ def settled(**options):
 
 
 def outcomes(schedule):
-    return [f"{one['state']} {one['reason'] or ''}".strip() for one in schedule.promises.announcements][2:]
+    return [f"{one['state']} {one['reason'] or ''}".strip() for one in schedule.announcements.published][2:]
 
 
 def test_the_end_of_an_alert_is_announced_though_a_crash_lost_the_note_that_it_was_sent():
@@ -92,7 +92,7 @@ def test_a_fight_records_what_it_last_overwrote_and_ends_despite_stale_reads():
         for value in [None] * 4 + [f"allow {HTTPS}"]:
             schedule.put(CONSOLE, ACL, PINS[ACL], value)
             schedule.wait(70)
-    last = schedule.promises.announcements[-1]
+    last = schedule.announcements.published[-1]
     assert (last["state"], last["changes"][0]["after"]) == ("resolved", f"allow {HTTPS}")
 
 

@@ -71,7 +71,8 @@ class Worker(greenlet):
         super().__init__(parent=world.clock.main)
         self.world, self.name, self.job, self.operator = world, name, job, operator
         self.deadline = world.clock.now() + timeout
-        self.killed = self.troubled = False
+        self.killed = self.troubled = self.resending = False
+        self.locked_out = False  # It has found the VPC's lease with another worker.
         self.careful = False  # Its reads are fresh, and nothing befalls its calls.
         self.order = None  # The `fix` or `undo` that it is carrying out.
 
@@ -83,11 +84,21 @@ class Worker(greenlet):
             self.world.workers.remove(self)
 
     def call(self, operation, params):
+        try:
+            reply = self._call(operation, params)
+        except (Killed, ReadTimeoutError):
+            self.world.failed(self)
+            raise
+        self.world.answered(self, operation, reply)
+        return reply
+
+    def _call(self, operation, params):
         world = self.world
         mishap = "" if self.killed or self.careful else world.mishap_for(operation)
         self.troubled |= bool(mishap) and mishap not in STALLS
         self._boundary("before", mishap)
         if mishap in ("throttle", "outage"):
+            world.failed(self)
             raise refusal("Throttling")
         if mishap == "deny":  # Only on purpose: it is not among MISHAPS.
             raise refusal("UnauthorizedOperation")
@@ -95,8 +106,10 @@ class Worker(greenlet):
             reply = world.serve(self, operation, params)
             # botocore's own retry, after a reply that was lost. For a read, that is no different from one call.
             if mishap == "send twice" and not operation.startswith("Describe"):
+                self.resending = True
                 reply = world.serve(self, operation, params)
         finally:
+            self.resending = False
             self._boundary("after", mishap)
         if mishap == "lose reply":
             raise ReadTimeoutError(endpoint_url="memory")

@@ -7,12 +7,14 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from itertools import count, cycle
 from types import SimpleNamespace
+from typing import NamedTuple
 from unittest.mock import patch
 
 from botocore.exceptions import BotoCoreError, ClientError
 from greenlet import getcurrent
 
 from tests.schedules import ec2
+from tests.schedules.deliveries import stores
 from tests.schedules.facts import OPERATOR, UNDRIFT, Facts
 from tests.schedules.promises import Promises
 from tests.schedules.table import Table
@@ -41,6 +43,23 @@ def _stack():
     return Settings.from_outputs(template.outputs()), template.properties("RecheckQueue"), function
 
 
+class Logged(NamedTuple):
+    """One call in CloudTrail's history."""
+
+    at: float
+    resource: str
+    record: dict
+
+    def has(self, AttributeKey, AttributeValue):
+        call = self.record["eventName"]
+        if AttributeKey == "EventName":
+            return call == AttributeValue
+        return self.resource == AttributeValue and call != "ModifySecurityGroupRules"  # Which lists no resource.
+
+    def listed(self):
+        return {"EventId": self.record["eventID"], "CloudTrailEvent": json.dumps(self.record)}
+
+
 class World:
     def __init__(self, resources, quota, history_delay):
         settings, self.queue, self.function = _stack()
@@ -49,7 +68,8 @@ class World:
         self.runtime = Runtime(Aws(lambda service: Client(), self.clock), settings)
         self.facts = Facts(self.clock, self.ec2)
         self.promises = Promises(self.facts)
-        self.history, self.history_delay = [], history_delay
+        self.deliveries, self.announcements = self.facts.deliveries, self.promises.announcements
+        self.history, self.history_delay = {}, history_delay
         self.workers, self.serial, self.stored_at = [], count(), 0
         self.calm()
         self.clock.later(SWEEP, self._sweep)
@@ -81,8 +101,10 @@ class World:
     def start(self, name, job, timeout, operator=False):
         Worker(self, name, job, timeout, operator).switch()
 
-    def _invoke(self, name, event, on_failure, on_success=lambda: None):
+    def _invoke(self, name, event, on_failure, about=None):
         def job():
+            if about:
+                self.deliveries.handed(getcurrent(), about, [name])
             try:
                 reply = self.function.invoke(event)
             except Exception as error:
@@ -92,17 +114,16 @@ class World:
                 return on_failure()
             except Killed:
                 return on_failure()
-            return on_failure() if reply and reply["batchItemFailures"] else on_success()
+            return on_failure() if reply and reply["batchItemFailures"] else None
 
         self.start(name, job, self.function.properties["Timeout"])
 
-    def _deliver(self, event, retries=EVENT_RETRIES):
+    def _deliver(self, event, resource=None, retries=EVENT_RETRIES):
         def retry():
             if retries:
-                self.clock.later(retries[0], partial(self._deliver, event, retries[1:]))
+                self.clock.later(retries[0], partial(self._deliver, event, resource, retries[1:]))
 
-        name = event["detail"].get("eventID", "sweep")
-        self._invoke(name, event, retry, partial(self.facts.hear, [name]))
+        self._invoke(event["detail"].get("eventID", "sweep"), event, retry, resource)
 
     def _receive(self, message):
         def retry():
@@ -122,13 +143,14 @@ class World:
         resource = ec2.target(params)
         before = self.ec2.state(resource)
         reply, named = self.ec2.write(operation, params)
-        self.facts.wrote(caller, name, resource, before, named, by_id=terse or "Modify" in operation)
+        by_id = dict.fromkeys(named) if terse else {one.old: one.new for one in ec2.modifications(params, before)}
+        self.facts.wrote(caller, name, resource, before, named, by_id)
         key = self.function.caller if caller == UNDRIFT else caller
         record = trail.record(Call(key, "ec2", operation, params, now, reply={} if terse else reply))
-        self.history.append((now, resource, record | {"eventID": name}))
-        event = trail.envelope("aws.ec2", "AWS API Call via CloudTrail", now, self.history[-1][2])
+        self.history[name] = Logged(now, resource, record | {"eventID": name})
+        event = trail.envelope("aws.ec2", "AWS API Call via CloudTrail", now, self.history[name].record)
         for delay in delays:
-            self.clock.later(delay, partial(self._deliver, event))
+            self.clock.later(delay, partial(self._deliver, event, resource))
         return reply
 
     # Calls
@@ -145,6 +167,17 @@ class World:
         if kind:
             self.facts.note(f"{getcurrent().name}: {kind} {operation}", kind, f"{kind} {operation}")
         return kind
+
+    def failed(self, worker):
+        """One of the worker's calls has failed, or the worker has died."""
+        self.announcements.failed(worker)
+
+    def answered(self, worker, operation, reply):
+        """The reply has reached the worker."""
+        if operation == "ListClusters":
+            self.promises.listed_clusters(worker)
+        for event in reply["Events"] if operation == "LookupEvents" else ():
+            self.deliveries.handed(worker, self.history[event["EventId"]].resource, [event["EventId"]])
 
     def serve(self, worker, operation, params):
         self.clock.tick()
@@ -163,16 +196,37 @@ class World:
 
     def _table_call(self, worker, operation, params):
         guards = self.table.partitions["guard"]
-        before = dict(guards)
+        before, place = dict(guards), params.get("Key") or params.get("Item")
+        partition, name = (place["pk"]["S"], place["sk"]["S"]) if place else ("", "")
         try:
-            return getattr(self.table, operation)(params)
+            reply = getattr(self.table, operation)(params)
+        except ClientError:
+            if (operation, partition) == ("UpdateItem", "guard"):
+                self.deliveries.refused(worker, name)
+            raise
+        else:
+            self._landed(worker, operation, partition, name, params)
+            if name.startswith("gate/") and "Attributes" in reply:
+                worker.locked_out = reply["Attributes"]["holder"] != params["ExpressionAttributeValues"][":holder"]
+            return reply
         finally:
             for resource, item in guards.items():
                 if item is not before.get(resource):
                     self.stored_at = self.clock.now()
                     self.promises.stored(worker, item)
-            if operation == "UpdateItem" and params["Key"]["sk"]["S"] in guards:
-                self.promises.turned(worker, params["Key"]["sk"]["S"])
+            if operation == "UpdateItem" and name in guards:
+                self.promises.turned(worker, name)
+
+    def _landed(self, worker, operation, partition, name, params):
+        match operation, partition:
+            case "UpdateItem", "guard":
+                self.deliveries.updated(worker, name, params)
+                if stores(params):
+                    self.announcements.noted(worker)
+            case "PutItem", "outbox":
+                self.announcements.passing_on(worker, name, params["Item"]["stage"]["S"])
+            case "DeleteItem", "outbox":
+                self.announcements.noted(worker, name)
 
     def _describe(self, worker, operation, params):
         resource, sections, listing = ec2.READS[operation]
@@ -181,6 +235,7 @@ class World:
             return {name: [], "NextToken": "more"}  # EC2 may send an empty page before the last.
         state = self.ec2.state(resource, 0 if worker.careful else next(self.read_ages))
         self.promises.read(worker, resource, sections, state)
+        self.deliveries.read(worker, resource, sections, state)
         wanted = params["Filters"][0]["Values"]
         return {name: listing(state) if state.items is not None and {resource, ec2.VPC} & set(wanted) else []}
 
@@ -196,10 +251,10 @@ class World:
 
     def LookupEvents(self, worker, params):
         since, until = params["StartTime"].timestamp(), self.clock.now() - self.history_delay
-        wanted = params["LookupAttributes"][0]["AttributeValue"]
-        found = [record for at, resource, record in self.history if resource == wanted and since <= at <= until]
+        (wanted,) = params["LookupAttributes"]
+        found = [one for one in self.history.values() if since <= one.at <= until and one.has(**wanted)]
         self.facts.note(f"{worker.name}: the history has {len(found)} calls", "history asked")
-        return {"Events": [{"CloudTrailEvent": json.dumps(record)} for record in reversed(found)]}
+        return {"Events": [one.listed() for one in reversed(found)]}
 
     def SendMessageBatch(self, worker, params):
         for entry in params["Entries"]:
@@ -211,5 +266,5 @@ class World:
     def Publish(self, worker, params):
         ours = params["TopicArn"] == self.runtime.settings.topic_arn
         for incident in json.loads(params["Message"])["incidents"] if ours else ():
-            self.promises.announced(worker, incident)
+            self.announcements.publish(worker, incident)
         return {}
