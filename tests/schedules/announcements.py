@@ -39,8 +39,8 @@ class Announcements:
 
     def check(self, history):
         for incident in history:
-            # A follow is only recorded, unless it ends an incident that was announced.
-            if incident.state != "followed" or any(name == incident.id for name, _ in self.told):
+            # A follow is only recorded, unless it ends an incident that was announced. So is a trusted deletion.
+            if incident.state not in ("followed", "forgotten") or any(name == incident.id for name, _ in self.told):
                 require(self.told[incident.id, incident.state], f"7: {incident.id[-3:]} is not announced")
         for name, times in self.told.items():
             allowed = max(self.entered[name], 1) + self.excused[name]

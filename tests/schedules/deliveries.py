@@ -21,7 +21,7 @@ class Carried:
     """What one worker has learnt about one resource, and has had no chance to store."""
 
     def __init__(self, deciding=False):
-        self.events, self.states = set(), {}
+        self.events, self.rule_ids, self.states = set(), set(), {}
         # A pass starts when a write hands the worker the record, and decides on its first read of each section.
         # Other reads only serve an operator's plan or an alert's wording.
         self.deciding = deciding
@@ -46,6 +46,10 @@ class Deliveries:
         """By EventBridge, or by CloudTrail's history."""
         self._carried[worker, resource].events.update(events)
 
+    def issued(self, worker, resource, ids):
+        """The reply to the worker's own write has the ids of the rules that it made."""
+        self._carried[worker, resource].rule_ids.update(ids.items())
+
     def read(self, worker, resource, sections, state):
         carried = self._carried[worker, resource]
         if carried.overtaken:  # The pass starts again from the newer record, and must ask again for what it needs.
@@ -63,6 +67,7 @@ class Deliveries:
         if not stores(request):
             return
         self.heard = dict.fromkeys(carried.events, now) | self.heard
+        self.rule_ids |= carried.rule_ids
         for name, state in carried.states.items():
             self.sightings[resource, name].append(Sighting(now, state))
             self.rule_ids |= {(ref, rule) for ref, rule in state.ids.items() if section(ref) == name}

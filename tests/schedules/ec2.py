@@ -100,9 +100,21 @@ def _service(protocol, port):
     return "all" if NAMES[protocol] == "all" else f"{NAMES[protocol]}:{port}"
 
 
+def _reach(rule):
+    return f"{_service(rule['IpProtocol'], rule.get('FromPort'))} {rule['CidrIpv4']}"
+
+
 def _listed(ref, state):
     where = {"GroupId": GROUP, "GroupOwnerId": ACCOUNT, "IsEgress": section(ref) == "egress"}
     return {"SecurityGroupRuleId": state.ids[ref]} | where | rule_fields(ref, state.items[ref])
+
+
+def issued(reply):
+    """The ids in the reply to an Authorize call."""
+    return {
+        f"{'egress' if rule['IsEgress'] else 'ingress'}/{_reach(rule)}": rule["SecurityGroupRuleId"]
+        for rule in reply["SecurityGroupRules"]
+    }
 
 
 def target(params):
@@ -120,7 +132,7 @@ def modifications(params, state):
     found = []
     for change in params.get("SecurityGroupRules", ()):
         old, rule = state.rule(change["SecurityGroupRuleId"]), change["SecurityGroupRule"]
-        new = f"{section(old)}/{_service(rule['IpProtocol'], rule.get('FromPort'))} {rule['CidrIpv4']}"
+        new = f"{section(old)}/{_reach(rule)}"
         found.append(Modification(change["SecurityGroupRuleId"], old, new, rule.get("Description", "")))
     return found
 

@@ -1,6 +1,6 @@
 """The oracles for the end of a schedule, when faults have stopped and every timer has had its time."""
 
-from tests.schedules import ec2
+from tests.schedules import ec2, trust
 from tests.schedules.facts import CONSOLE, TRUSTED, UNDRIFT
 from tests.schedules.violation import require
 from undrift.model import timers
@@ -18,17 +18,35 @@ def check(world):
     promises.announcements.check(history)
     for resource, guard in facts.guards.items():
         live = facts.ec2.state(resource).items
-        still_open = [incident for incident in history if incident.resource == resource and incident.open]
+        incidents = [incident for incident in history if incident.resource == resource]
         if live is None:
-            require([i.state for i in still_open] == ["deleted"], "1: a deletion is not reported exactly once")
+            promises.deletions.check(resource, incidents, promises.announcements.told)
             continue
-        drift = {ref for ref, _ in live.items() ^ guard.baseline.items.items()}
+        still_open = [incident for incident in incidents if incident.open]
+        drift, possible = _drift(facts, guard, live)
         for ref in sorted(drift):
             covering = [i for i in still_open if any((c.ref, c.after) == (ref, live.get(ref)) for c in i.changes)]
             require(covering, f"5: the drift of {ref} lasts, and no open incident has it")
             _left_rightly(world, guard, ref, live.get(ref), max(covering, key=lambda incident: incident.id))
         for incident in still_open:
-            require(drift & {change.ref for change in incident.changes}, f"7: {incident.id[-3:]} is open with no drift")
+            require(
+                possible & {change.ref for change in incident.changes}, f"7: {incident.id[-3:]} is open with no drift"
+            )
+
+
+def _drift(facts, guard, live):
+    """What must count as drift, and what may. The baseline's own value is drift on top of a trusted change."""
+    resource, baseline = guard.resource, guard.baseline
+    drift = {ref for ref, _ in live.items() ^ baseline.items.items()}
+    possible = set(drift)
+    for ref in [ref for owner, ref in facts.edits if owner == resource]:
+        owed = trust.standing(facts, baseline, resource, ref)
+        if owed and live.get(ref) not in [edit.after for edit in owed]:
+            drift.add(ref)
+        seen = {state.items.get(ref) for _, state in facts.deliveries.seen(resource, ref)} - {live.get(ref)}
+        if any(edit.after in seen for edit in trust.changes(facts, baseline, resource, ref)):
+            possible.add(ref)
+    return drift, possible
 
 
 def _left_rightly(world, guard, ref, found, incident):

@@ -26,8 +26,11 @@ class Facts:
         self.clock, self.ec2, self.start = clock, ec2, clock.now()
         self.edits = defaultdict(list)  # By resource and item, oldest first.
         self.deliveries = Deliveries(clock)
-        self.guards = {}  # Each resource's record, as the table has it now.
+        self.guards = {}  # Each resource's record, as the table last had it.
         self.decreed = defaultdict(float)  # When an operator last set each item's baseline.
+        self.accepted = defaultdict(float)  # When an operator last revised each resource's baseline.
+        self.undone = defaultdict(float)  # When `undo` last had each item in hand.
+        self.deletions = {}  # By resource.
         self.pauses = defaultdict(dict)  # By resource and id: its start and end.
         self.story, self.counts = [], Counter()
 
@@ -38,6 +41,8 @@ class Facts:
     def wrote(self, caller, event, resource, before, named, by_id):
         """`by_id` has each rule that the call's record names only by its id: what it was, and what it became."""
         self.note(f"{caller} writes {resource} {named or 'away'} ({event})")
+        if self.ec2.state(resource).items is None:
+            self.deletions[resource] = Edit(self.clock.now(), caller, event, None, shown=True, implied=False)
         hidden, earlier = set(), {}
         for old, new in by_id.items():
             rule = before.ids[old]

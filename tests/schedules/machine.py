@@ -96,6 +96,29 @@ class Machine(RuleBasedStateMachine):
         self.schedule.move(caller, self.resource, ref, self.ref, fate, then)
         self.schedule.wait(gap)
 
+    @rule(caller=callers, fate=fates, gap=gaps)
+    def modify_two_rules(self, caller, fate, gap):
+        self.resource, self.ref = GROUP, RULES[2]
+        self.schedule.modify(caller, {RULES[0]: RULES[2], RULES[1]: RULES[4]}, fate)
+        self.schedule.wait(gap)
+
+    @rule(choice=choices, delay=gaps, caller=callers, fate=fates, fix=booleans(), gap=gaps)
+    def take_back_a_deploy(self, choice, delay, caller, fate, fix, gap):
+        before = self.schedule.live(self.resource).get(self.ref)
+        self.edit(TRUSTED, choice, PROMPT, False, delay)
+        if fix:
+            self.operate("fix", 2)
+        self.schedule.put(caller, self.resource, self.ref, before, fate)
+        self.schedule.wait(gap)
+
+    @rule(choice=choices, stall=booleans(), delay=sampled_from([0, 0.52, 2]), thought=gaps, gap=gaps)
+    def accept_in_a_race(self, choice, stall, delay, thought, gap):
+        if stall:
+            self.schedule.befall(Mishap("stall before", only=tuple(WRITES)))
+        self.edit(CONSOLE, choice, PROMPT, False, delay)
+        self.schedule.accept(self.resource, thought)
+        self.schedule.wait(gap)
+
     @rule(mishap=mishaps, gap=gaps)
     def swap_into_trouble(self, mishap, gap):
         self.schedule.befall(mishap)
@@ -136,7 +159,7 @@ class Machine(RuleBasedStateMachine):
     @rule(choice=choices, caller=callers, fate=fates, item=sampled_from(ITEMS))
     def turn_away(self, choice, caller, fate, item):
         """Now and then, the resource is deleted first."""
-        if choice >= 22:
+        if choice >= 20:
             self.schedule.delete(caller, self.resource, fate)
         self.resource, self.ref = item
 

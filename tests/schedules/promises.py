@@ -4,9 +4,11 @@ from collections import defaultdict
 from itertools import product
 from typing import NamedTuple
 
-from tests.schedules import ec2, gate
+from tests.schedules import ec2, gate, trust
 from tests.schedules.announcements import Announcements
+from tests.schedules.deletions import Deletions
 from tests.schedules.facts import FOREIGN, TRUSTED
+from tests.schedules.operators import Operators
 from tests.schedules.rights import Rights
 from tests.schedules.violation import require
 from undrift.model import timers
@@ -16,7 +18,7 @@ WRITES = {
     *(f"{verb}NetworkAclEntry" for verb in ("Create", "Replace", "Delete")),
     *(f"{verb}SecurityGroup{way}" for verb in ("Authorize", "Revoke") for way in ("Ingress", "Egress")),
     *(f"UpdateSecurityGroupRuleDescriptions{way}" for way in ("Ingress", "Egress")),
-    *("CreateTags", "DeleteTags"),
+    *("ModifySecurityGroupRules", "CreateTags", "DeleteTags"),
 }
 
 
@@ -46,9 +48,8 @@ class Promises:
         self.facts, self.rights = facts, Rights(facts)
         self.reading, self.acting = defaultdict(Turn), defaultdict(Turn)  # By worker and resource.
         self.last_write = {}  # By resource: when, and by which worker.
-        self.misses = defaultdict(list)  # By resource: when a read did not find it.
         self.incidents = {}  # Every one that has been stored.
-        self.announcements = Announcements(facts)
+        self.announcements, self.deletions, self.operators = Announcements(facts), Deletions(facts), Operators(facts)
         self.copies = defaultdict(set)  # By resource and item: the values of undrift's temporary entries.
 
     def read(self, worker, resource, sections, state):
@@ -59,7 +60,7 @@ class Promises:
         version = f"as of {max(state.since - facts.start, -1):.3f}, stale" if stale else "fresh"
         facts.note(f"{worker.name}: reads {resource} {'/'.join(sections)}, {version}", *["stale read"] * stale)
         if state.items is None:
-            self.misses[resource].append(facts.clock.now())
+            self.deletions.misses[resource].append(facts.clock.now())
 
     def listed_clusters(self, worker):
         for resource in self.facts.guards:
@@ -82,7 +83,12 @@ class Promises:
             facts.pause(resource, new.pause)
         require(not any(ref.startswith("tags/aws:") for ref in new.baseline.items), "8: an aws: tag is stored")
         was = old.baseline.items if old else {}
-        for ref in sorted({ref for ref, _ in was.items() ^ new.baseline.items.items()}):
+        changed = {ref for ref, _ in was.items() ^ new.baseline.items.items()}
+        if worker.operator and old and old.baseline.revision != new.baseline.revision:
+            facts.note(f"{worker.name}: revises {resource} {sorted(changed)}")
+            facts.accepted[resource] = facts.clock.now()
+            self.operators.accepted(resource, self.reading[worker, resource].read_at, changed)
+        for ref in sorted(changed):
             if worker.operator:
                 facts.decreed[resource, ref] = facts.clock.now()
             else:
@@ -108,9 +114,7 @@ class Promises:
             blind = worker.troubled or worker.locked_out
             require(blind, f"gate: {incident.id[-3:]} is pending, though nothing kept the gate from reading")
         if incident.state == "deleted":
-            require(facts.ec2.state(incident.resource).items is None, "6: a resource that exists is reported deleted")
-            misses = self.misses[incident.resource]
-            require(misses[-1] - misses[0] > 1, "1: a deletion is reported with no second read")
+            self.deletions.reported(incident.resource)
 
     def _would_harm(self, worker, incident):
         resource = incident.resource
@@ -165,9 +169,27 @@ class Promises:
                 require((ref, change.after) in journalled, f"4: {ref} is not in the journal")
             else:
                 require((ref, turn.found(ref)) in journalled, f"4, 5: no stored incident has what {ref} held")
-                wanted = turn.journal.baseline.items.get(ref)
-                require(turn.found(ref) != wanted, f"2: {ref} did not differ when it was read")
+                baseline = turn.journal.baseline
+                wanted = {baseline.items.get(ref), *(e.after for e in trust.changes(facts, baseline, resource, ref))}
+                require(wanted - {turn.found(ref)}, f"2: {ref} did not differ when it was read")
+        self.operators.writing(resource, turn.journalled_at, set(values))
+        if operation.startswith("Authorize"):
+            self._keeps_rule_ids(turn, values)
+        facts.counts["rule restored in place"] += operation.startswith("Modify")
         return Write(resource, turn, values, facts.ec2.state(resource))
+
+    def _keeps_rule_ids(self, turn, added):
+        """A rule that was edited in place is not made anew while the same plan takes its edited form away."""
+        read, intended = turn.states["ingress"], _intended(turn)
+        going = {rule for ref, rule in read.ids.items() if intended.get(ref, "") is None}
+        for ref in added.keys() - read.ids.keys():
+            earlier = (state for state in reversed(self.facts.ec2.states[ec2.GROUP]) if state.since <= read.since)
+            rule = next((state.ids[ref] for state in earlier if ref in state.ids), None)
+            known = (ref, rule) in self.facts.deliveries.rule_ids
+            forms = {form for form, its in self.facts.deliveries.rule_ids if its == rule and form in intended}
+            # Of two forms that one rule has had, only one can have it back.
+            alone = sum(intended[form] is not None for form in forms) == 1
+            require(not (known and alone and rule in going), f"in place: {ref} is restored under a new id")
 
     def _is_copy(self, resource, turn, ref, value):
         """An entry that was read elsewhere, at a number that was free and is not wanted; or its deletion."""
@@ -186,7 +208,7 @@ class Promises:
                 facts.counts["copy made" if value else "copy deleted"] += 1
             elif worker.order:
                 facts.counts[f"{worker.order.reason} wrote"] += 1
-                self.rights.ordered(worker.order, ref, value)
+                self.operators.ordered(worker.order, ref, value, turn)
             elif before.items != after.items and ref not in turn.written:
                 facts.counts["leftover deleted" if leftover else "revert"] += 1
                 self.rights.revert(worker, resource, ref, value, turn, leftover)

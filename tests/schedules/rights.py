@@ -6,6 +6,7 @@ Promise 5 has one limit: two callers who change one item within the delivery del
 
 from collections import defaultdict
 
+from tests.schedules import trust
 from tests.schedules.ec2 import section
 from tests.schedules.facts import CONSOLE, FOREIGN, OPERATOR, TRUSTED, UNDRIFT
 from tests.schedules.violation import require
@@ -25,10 +26,6 @@ class Rights:
     def reported(self, incident):
         for change in incident.changes:
             self.reports[incident.resource, change.ref].append((self.facts.clock.now(), incident, change.after))
-
-    def ordered(self, order, ref, value):
-        (change,) = (change for change in order.changes if change.ref == ref)
-        require(value in (change.after, change.before), f"2: {order.reason} writes what its plan did not show")
 
     def follow(self, guard, ref, value, read_at):
         """The value is the trusted caller's last word, so no other caller's edit is ever followed."""
@@ -107,7 +104,7 @@ class Rights:
         the later edit, and that edit came
         - after the state that undrift read (EC2 has no conditional writes), or
         - within a minute of the first, or while the first was unrepaired and its own event still on the way, or
-        - only wrote the same value again, which no read can show.
+        - left the same value again, and no event or read had shown undrift another in between.
         """
         facts = self.facts
         unheard = facts.heard_at(later) > turn.journalled_at or not later.shown
@@ -115,7 +112,10 @@ class Rights:
         between = [other for other in facts.edits[resource, ref] if edit.at < other.at <= later.at]
         overtook = later.at < facts.heard_at(edit) and all(other.caller != UNDRIFT for other in between)
         close = later.at - edit.at <= timers.DELIVERY or overtook
-        invisible = all(other.after == edit.after for other in between)
+        reads = (state for _, state in facts.deliveries.seen(resource, ref) if edit.at < state.since < later.at)
+        heard = (other for other in between if other.caller == UNDRIFT or facts.heard_at(other) <= turn.journalled_at)
+        shown = {later.after, *(other.after for other in heard), *(state.items.get(ref) for state in reads)}
+        invisible = shown == {edit.after}
         excused = int(later.at) == int(edit.at) or (unheard and (unread or close or invisible))
         facts.counts["two callers confusable"] += excused
         return excused
@@ -123,15 +123,16 @@ class Rights:
     def _restores(self, resource, ref, value, turn):
         """An edit on top of a trusted change is taken back to that change, and not past it."""
         facts, baseline = self.facts, turn.journal.baseline
-        settled = max(self.followed[resource, ref], facts.decreed[resource, ref])
-        trusted = facts.by([TRUSTED], resource, ref) if baseline.policy.trust else []
-        pending = [e for e in trusted if e.at > settled and not (e.after is None and ref in baseline.pins)]
+        pending = [e for e in trust.changes(facts, baseline, resource, ref) if e.at > self.followed[resource, ref]]
         require(value in {baseline.items.get(ref), *(e.after for e in pending)}, f"2: nobody wants {ref} as {value!r}")
+        if owed := trust.standing(facts, baseline, resource, ref, turn.journalled_at):
+            require(value in [edit.after for edit in owed], f"trust: reverting {ref} loses a change that was read")
+            facts.counts["revert to a trusted change"] += value != baseline.items.get(ref)
         known = [edit for edit in pending if facts.heard_at(edit) < turn.journalled_at and edit.shown]
         if known and value not in [edit.after for edit in pending if edit.at >= known[-1].at]:
             since = [edit for edit in facts.edits[resource, ref] if edit.at > known[-1].at]
             confused = since[0].at <= max(known[-1].at + timers.DELIVERY + 1, facts.heard_at(known[-1]))
-            # Someone may have put the baseline's value back meanwhile. Then this write loses nothing.
+            # Someone may have put the baseline's value back before any read. Then this write loses nothing.
             lost = any(edit.caller == OPERATOR or edit.after == baseline.items.get(ref) for edit in since[:-1])
             require(confused or lost or ref in baseline.pins, f"trust: reverting {ref} loses a trusted change")
 

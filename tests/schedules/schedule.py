@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from itertools import cycle
+from math import inf
 
 from botocore.exceptions import ClientError
 from greenlet import getcurrent
@@ -123,11 +124,18 @@ class Schedule(World):
             self.put(caller, ACL, to, value, delays)
             self.put(caller, ACL, ref, displaced, then)
         elif value is not None:
-            rule = {
-                "SecurityGroupRuleId": self.ec2.state(GROUP).ids[ref],
-                "SecurityGroupRule": ec2.rule_fields(to, value),
-            }
-            self._call(caller, "ModifySecurityGroupRules", {"GroupId": GROUP, "SecurityGroupRules": [rule]}, delays)
+            self.modify(caller, {ref: to}, delays)
+
+    def modify(self, caller, forms, delays=PROMPT):
+        """Gives each of these rules its new form, in one call."""
+        state = self.ec2.state(GROUP)
+        rules = [
+            {"SecurityGroupRuleId": state.ids[ref], "SecurityGroupRule": ec2.rule_fields(to, state.items[ref])}
+            for ref, to in forms.items()
+            if ref in state.ids
+        ]
+        if rules:
+            self._call(caller, "ModifySecurityGroupRules", {"GroupId": GROUP, "SecurityGroupRules": rules}, delays)
 
     def delete(self, caller, resource, delays=PROMPT):
         operation, name = (
@@ -176,8 +184,15 @@ class Schedule(World):
     def resume(self, resource):
         self._revise("resume", lambda: pauses.resume(self.runtime, self._guards(resource)))
 
-    def accept(self, resource):
-        self._revise("accept", lambda: baselines.accept(self.runtime, self._guards(resource)))
+    def accept(self, resource, thought=0):
+        """The operator takes `thought` seconds to agree to what was read."""
+
+        def propose():
+            revisions = baselines.accept(self.runtime, self._guards(resource))
+            self.clock.sleep(thought)
+            return revisions
+
+        self._revise("accept", propose)
 
     def fix(self, resource):
         self._command(
@@ -194,15 +209,21 @@ class Schedule(World):
         worker, facts, started = getcurrent(), self.facts, self.clock.now()
         worker.careful, worker.order = False, job
         facts.counts[f"{job.reason} begun"] += 1
-        self.promises.rights.released |= {(job.resource, change.ref): float("inf") for change in job.changes}
+        self._in_hand(job, inf)
         try:
             report = fix.carry_out(self.runtime, job, OPERATOR_ARN)
         finally:
-            self.promises.rights.released |= {(job.resource, change.ref): self.clock.now() for change in job.changes}
+            self._in_hand(job, self.clock.now())
         facts.note(f"{job.reason} ends: {report.ending} {report.left}", f"{job.reason} {report.ending}")
         for change in job.changes:
             done = facts.held(job.resource, change.ref, change.after, started)
             require(done or change.ref in report.left, f"8: {job.reason} leaves {change.ref}, and does not say so")
+
+    def _in_hand(self, job, until):
+        times = {(job.resource, change.ref): until for change in job.changes}
+        self.promises.rights.released |= times
+        if job.reason == "undo":
+            self.facts.undone |= times
 
     def _active_until(self):
         guards = self.facts.guards.values()

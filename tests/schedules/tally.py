@@ -13,6 +13,7 @@ RARE = [
     *("held stale-baseline", "held would-cut-traffic", "alerted awaiting-history", "fighting fight", "deleted"),
     *("leftover deleted", "undo refused", "unfixable unfixable", "edit by an unknown rule id"),
     *("two callers confusable", "held would-harm", "alerted pending", "announcement repeated"),
+    *("rule restored in place", "revert to a trusted change", "accept refused", "forgotten"),
 ]
 EXPECTED = COMMON + RARE
 
@@ -21,6 +22,7 @@ CALLS = [
     *("DescribeNetworkAcls", "DescribeSecurityGroups", "DescribeSecurityGroupRules", "CreateTags", "DeleteTags"),
     *("CreateNetworkAclEntry", "ReplaceNetworkAclEntry", "DeleteNetworkAclEntry"),
     *("AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress", "UpdateSecurityGroupRuleDescriptionsIngress"),
+    "ModifySecurityGroupRules",
 ]
 KILLS = [f"kill {side} {call}" for side in ("before", "after") for call in CALLS]
 

@@ -84,6 +84,7 @@ class Worker(greenlet):
             self.world.workers.remove(self)
 
     def call(self, operation, params):
+        self.world.calling(operation, params)
         try:
             reply = self._call(operation, params)
         except (Killed, ReadTimeoutError):

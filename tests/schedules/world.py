@@ -155,6 +155,11 @@ class World:
 
     # Calls
 
+    def calling(self, operation, params):
+        """Before the call sets out, whatever becomes of it."""
+        for wanted in params["LookupAttributes"] if operation == "LookupEvents" else ():
+            self.promises.deletions.asked[wanted["AttributeValue"]] = self.clock.now()
+
     def mishap_for(self, operation):
         kind = "throttle" if self.clock.now() < self.outages[operation] else ""
         for n, mishap in enumerate(self.mishaps):
@@ -176,6 +181,8 @@ class World:
         """The reply has reached the worker."""
         if operation == "ListClusters":
             self.promises.listed_clusters(worker)
+        if operation.startswith("Authorize"):
+            self.deliveries.issued(worker, ec2.GROUP, ec2.issued(reply))
         for event in reply["Events"] if operation == "LookupEvents" else ():
             self.deliveries.handed(worker, self.history[event["EventId"]].resource, [event["EventId"]])
 
@@ -223,6 +230,9 @@ class World:
                 self.deliveries.updated(worker, name, params)
                 if stores(params):
                     self.announcements.noted(worker)
+            case "DeleteItem", "guard":
+                self.facts.note(f"{worker.name}: stops guarding {name}")
+                self.promises.deletions.record_removed(name)
             case "PutItem", "outbox":
                 self.announcements.passing_on(worker, name, params["Item"]["stage"]["S"])
             case "DeleteItem", "outbox":
