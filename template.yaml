@@ -113,6 +113,7 @@ Mappings:
         - ec2:DeleteNetworkAclEntry
         - ec2:DeleteRoute
         - ec2:DeleteTags
+        - ec2:ModifySecurityGroupRules
         - ec2:ReplaceNetworkAclAssociation
         - ec2:ReplaceNetworkAclEntry
         - ec2:ReplaceRoute
@@ -237,6 +238,7 @@ Resources:
             - eventSource:
                 - autoscaling.amazonaws.com
               eventName:
+                - CreateAutoScalingGroup
                 - CreateOrUpdateTags
                 - DeleteAutoScalingGroup
                 - DeleteTags
@@ -247,9 +249,13 @@ Resources:
                 - AssociateVpcCidrBlock
                 - AuthorizeSecurityGroupEgress
                 - AuthorizeSecurityGroupIngress
+                - CreateNetworkAcl
                 - CreateNetworkAclEntry
                 - CreateRoute
+                - CreateRouteTable
+                - CreateSecurityGroup
                 - CreateSubnet
+                - DeleteNatGateway
                 - DeleteNetworkAcl
                 - DeleteNetworkAclEntry
                 - DeleteRoute
@@ -257,6 +263,8 @@ Resources:
                 - DeleteSecurityGroup
                 - DeleteSubnet
                 - DeleteVpc
+                - DeleteVpcPeeringConnection
+                - DetachInternetGateway
                 - DisassociateRouteTable
                 - DisassociateVpcCidrBlock
                 - ModifySecurityGroupRules
@@ -271,6 +279,8 @@ Resources:
             - eventSource:
                 - eks.amazonaws.com
               eventName:
+                - CreateCluster
+                - CreateNodegroup
                 - DeleteCluster
                 - DeleteNodegroup
                 - UpdateClusterConfig
@@ -278,6 +288,7 @@ Resources:
             - eventSource:
                 - elasticloadbalancing.amazonaws.com
               eventName:
+                - CreateLoadBalancer
                 - DeleteLoadBalancer
                 - ModifyLoadBalancerAttributes
                 - SetSecurityGroups
@@ -563,6 +574,7 @@ Resources:
                     # make generate: RepairResources
                     - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:prefix-list/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*'
@@ -927,6 +939,7 @@ Resources:
               # make generate: RepairResources
               - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:prefix-list/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*'

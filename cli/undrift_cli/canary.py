@@ -48,8 +48,8 @@ def plan_canary(runtime: Runtime) -> Canary:
         live = read_whole(runtime.aws, [guard.resource]).get(guard.resource)
         if live and not (live.busy or live.deleting) and len(within(live.items, "tags")) < MAX_TAGS:
             tagged = replace(live, items=live.items | {ref: VALUE})
-            _, adding = plan_edits(runtime.aws, guard.baseline, live, {ref: VALUE})
-            _, removing = plan_edits(runtime.aws, guard.baseline, tagged, {ref: None})
+            _, adding = plan_edits(runtime.aws, guard, live, {ref: VALUE})
+            _, removing = plan_edits(runtime.aws, guard, tagged, {ref: None})
             return Canary(guard.resource, ref, adding, removing)
     raise Refused("the canary needs a resource whose tags are guarded, with no pause or open incident: adopt one")
 

@@ -73,7 +73,7 @@ def _settings(baseline: Baseline) -> dict[str, str]:
 
 
 def _policy_changes(revision: Revision) -> list[Change]:
-    if not (revision.old and revision.new):
+    if not (revision.old and revision.new) or revision.first:
         return []
     old, new = _settings(revision.old.baseline), _settings(revision.new.baseline)
     return [Change(name, old.get(name), new.get(name)) for name in changed(old, new)]
@@ -93,7 +93,7 @@ def _plan(revisions: Sequence[Revision], also: Sequence[Line]) -> Iterator[Line]
 def _lines(revision: Revision) -> Iterator[Line]:
     guard = revision.new or revision.old
     assert guard is not None
-    baseline, sign = guard.baseline, "~" if revision.old and revision.new else "+" if revision.new else "-"
+    baseline, sign = guard.baseline, "-" if not revision.new else "+" if revision.first else "~"
     facts = [baseline.items.get("tags/Name", ""), count(len(baseline.items), "item") * (sign != "~")]
     facts += [f"pins {', '.join(baseline.pins)}"] if baseline.pins and sign == "+" else []
     yield title(sign, revision.resource, ", ".join(filter(None, facts)))

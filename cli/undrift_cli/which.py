@@ -61,7 +61,10 @@ class Which:
                 raise unguarded(cli, scope_name(scope))
             return guards
         resources = self.resources(cli)
-        guards = cli.runtime.store.guards(resources)
+        records = cli.runtime.store.guards(resources, newcomers=True)
+        guards = {
+            r: guard for r, guard in records.items() if not guard.baseline.arrival or guard.baseline.arrival.scope
+        }
         if missing := [resource for resource in resources if resource not in guards]:
             raise unguarded(cli, ", ".join(missing))
         return guards

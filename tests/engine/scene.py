@@ -80,7 +80,7 @@ class Scene:
         return [call.operation for call in self.writes()]
 
     def fix(self, resource, force=False):
-        (job,), _ = fix.plan_fix(self.runtime, self.guards(resource))
+        (job,), *_ = fix.plan_fix(self.runtime, self.guards(resource))
         return fix.carry_out(self.runtime, job, OPERATOR, force)
 
     def undo(self, incident, force=False):

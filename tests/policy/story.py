@@ -6,7 +6,7 @@ from undrift.model.decision import Report, Revert, Wait
 from undrift.model.event import UNSHOWN, Effect, Event
 from undrift.model.incident import Caller
 from undrift.model.resource import Baseline, Live, Mode, Policy, edited
-from undrift.model.status import Guard, Pause
+from undrift.model.status import Guard, Pause, Review
 from undrift.policy import events, incidents, transitions
 from undrift.policy.decide import Situation, decide
 from undrift.policy.detect import detect
@@ -77,13 +77,13 @@ class Story:
         return self.later(0)
 
     def reviewed(self, objection=""):
-        transitions.reviewed(self.guard.status, REF, objection, self.now)
+        transitions.reviewed(self.guard.status, REF, Review(self.now, objection))
         return self.later(0)
 
     def repaired(self):
         transitions.journalled(self.guard.status, REF, self.decision, self.now)
         transitions.written(self.guard.status, REF, self.guard.baseline, self.now)
-        incidents.close(self.guard.status, self.now)
+        incidents.close(self.guard, self.now)
         return self.wait(5)
 
     def fought(self):

@@ -84,7 +84,6 @@ CASES = {
         "wait 25",
     ),
     "a running update may be about to change it": (lambda: Story(busy=True).edit("console", "x"), "wait 15"),
-    "a resource that is being deleted is left": (lambda: Story(deleting=True).edit("console", "x"), "wait 60"),
 }
 
 

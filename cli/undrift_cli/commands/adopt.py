@@ -100,7 +100,7 @@ def _worth_guarding(cli: Writing, resources: list[str], revisions: Sequence[Revi
 
 def _warn_of_reverts(cli: Writing, revisions: Sequence[Revision]) -> None:
     modes = list(Mode)
-    for old, new in ((revision.old, revision.new) for revision in revisions):
+    for old, new in ((revision.old, revision.new) for revision in revisions if not revision.first):
         if old and new and modes.index(new.baseline.policy.mode) > modes.index(old.baseline.policy.mode):
             left = sorted(ref for ref, item in old.status.items.items() if item.drifting and not item.hold)
             if left:
@@ -129,7 +129,7 @@ def _warn_of_no_trail(cli: Writing) -> None:
 
 
 def _suggest_trust(cli: Writing, revisions: Sequence[Revision]) -> list[Json]:
-    guards = [revision.new for revision in revisions if revision.new and not revision.old]
+    guards = [revision.new for revision in revisions if revision.new and revision.first]
     if not guards:
         return []
     try:

@@ -20,7 +20,7 @@ from undrift_cli.which import Which
 
 def export(cli: Deployed, which: Which) -> Exit:
     """All of them, unless told which. `import` takes the output back."""
-    baselines = [guard.baseline for _, guard in sorted(which.guards(cli).items())]
+    baselines = [guard.baseline for _, guard in sorted(which.guards(cli).items()) if not guard.baseline.arrival]
     cli.term.file(_json(baseline_file.document(baselines)) if cli.as_json else baseline_file.dump(baselines))
     return Exit.FINE
 

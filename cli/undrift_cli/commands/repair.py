@@ -16,6 +16,7 @@ from undrift.kinds.registry import kind_of
 from undrift.model.finding import Finding
 from undrift.model.resource import DENIED, Refused
 from undrift.operations.fix import Ending, Job, Result, carry_out_all, foresee, plan_fix, plan_undo
+from undrift.policy.requests import FOLLOWING
 from undrift_cli.diffs import change_data, change_line, title
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Writing
@@ -31,11 +32,15 @@ def fix(cli: Writing, which: Which, force: Force = False) -> Exit:
     """Whatever the mode, a pause or a hold. It writes with your credentials, and waits for EKS updates to end."""
     guards = which.required().guards(cli)
     with cli.term.progress("Reading", len(guards)) as advance:
-        jobs, deleted = plan_fix(cli.runtime, guards.values(), advance)
+        jobs, deleted, following = plan_fix(cli.runtime, guards.values(), advance)
     for resource in deleted:
         cli.term.note(cli.suggest(f"{resource} was deleted. If it is meant to be gone", "forget", resource))
+    for resource, refs in following.items():
+        cli.term.note(f"Leaving {listed(refs)} of {resource}: {FOLLOWING}.")
     jobs = list(_once_each(jobs))
-    reports = _run(cli, jobs, force, f"Fixed {count(len(jobs), 'resource')}.", {"deleted": deleted})
+    reports = _run(
+        cli, jobs, force, f"Fixed {count(len(jobs), 'resource')}.", {"deleted": deleted, "following": following}
+    )
     return Exit.of(deleted or sum(report.ending is Ending.DONE for report in reports) < len(jobs))
 
 

@@ -24,10 +24,12 @@ def accept(cli: Writing, which: Which) -> Exit:
     guards = which.required().guards(cli)
     with cli.term.progress("Reading", len(guards)) as advance:
         found = list(compare(cli.aws, guards.values(), advance))
-    deleted = [one.guard.resource for one in found if one.live is None]
+    revisions = baselines.accept(
+        cli.runtime, [g for g, live, drift in found if drift or not live or g.baseline.arrival]
+    )
+    deleted = sorted({one.guard.resource for one in found if one.live is None} - {one.resource for one in revisions})
     for resource in deleted:
         cli.term.note(cli.suggest(f"{resource} was deleted. If it is meant to be gone", "forget", resource))
-    revisions = baselines.accept(cli.runtime, [one.guard for one in found if one.drift])
     written = store(cli, revisions, idle="there is no drift to accept", more={"deleted": deleted})
     return Exit.of(deleted or (revisions and not written))
 

@@ -14,10 +14,10 @@ from undrift.alerts.phrases import count, moment, span
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Incident, Reason, State
-from undrift.model.resource import edited
+from undrift.model.resource import edited, section_of
 from undrift.model.scope import Scope
 from undrift.model.status import Guard, Pause
-from undrift.policy.diff import diff
+from undrift.policy.diff import diff, with_trusted
 from undrift.storage.sweeps import LastSweep, last_sweep
 from undrift_cli.diffs import incident_lines
 from undrift_cli.errors import Exit
@@ -51,12 +51,16 @@ def status(cli: Deployed) -> Exit:
     """From the table alone; `check` reads the resources. Exits 1 if an incident is open or the brake is on."""
     runtime = cli.runtime
     with cli.term.progress("Reading"):
-        guards, now = list(runtime.store.guards().values()), runtime.clock.now()
+        guards, now = list(runtime.store.guards(newcomers=True).values()), runtime.clock.now()
     standing = Standing(
-        guards,
+        [guard for guard in guards if not guard.baseline.arrival],
         runtime.scopes.all(),
         worst_first([incident for guard in guards for incident in _open_incidents(guard)]),
-        {guard.resource: guard.pause for guard in guards if guard.pause and guard.paused(now)},
+        {
+            guard.resource: guard.pause
+            for guard in guards
+            if not guard.baseline.arrival and guard.pause and guard.paused(now)
+        },
         runtime.brake.notices(),
         last_sweep(runtime.table),
     )
@@ -66,9 +70,9 @@ def status(cli: Deployed) -> Exit:
 
 def _open_incidents(guard: Guard) -> Iterator[Incident]:
     """Without what the baseline has accepted since: the function closes those only on its next pass."""
-    baseline = guard.baseline
     for incident in guard.status.incidents.values():
-        live = edited(baseline.items, {change.ref: change.after for change in incident.changes})
+        live = edited(guard.baseline.items, {change.ref: change.after for change in incident.changes})
+        baseline = with_trusted(guard, live, {section_of(change.ref) for change in incident.changes})
         drifted = {item.ref for item in diff(baseline, live, baseline.sections)}
         if incident.open and (drifted or not incident.changes):
             yield replace(incident, changes=[change for change in incident.changes if change.ref in drifted])

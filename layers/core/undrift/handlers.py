@@ -11,7 +11,8 @@ from undrift.kinds.events import read_record
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.event import Event
-from undrift.storage.queue import Cover, ExtendPauses, Flush, Message, Recheck, Reopen, Sweep
+from undrift.model.incident import State
+from undrift.storage.queue import Cover, ExtendPauses, Flush, Locate, Message, Recheck, Reopen, Sweep
 
 MAX_QUICK_RETRIES = 4
 TIME_FOR_A_PASS = 30
@@ -38,11 +39,7 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
         runtime.queue.send([Sweep(kinds=tuple(kind.name for kind in record.lost))])
     events: dict[str, list[Event]] = defaultdict(list)
     for event in record.causes:
-        effect = event.effect
-        named = [effect.target]
-        if effect.among:
-            named = [guard.resource for guard in runtime.store.starting_with(effect.among, effect.target)]
-        for resource in named:
+        for resource in _named(runtime, event):
             events[resource].append(event)
 
     counts, errors = Counts(), []
@@ -56,6 +53,19 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
     if errors:
         raise errors[0]
     return counts
+
+
+def _named(runtime: Runtime, event: Event) -> list[str]:
+    effect = event.effect
+    if effect.born:
+        from undrift.operations.newcomers import watch  # Not needed for a repair.
+
+        return watch(runtime, effect)
+    if not effect.among:
+        return [effect.target]
+    # A name that a deleted resource had is its successor's now. Only its own deletion's event may still come.
+    guards = runtime.store.starting_with(effect.among, effect.target)
+    return [guard.resource for guard in guards if event.deletes or not guard.status.incident(State.DELETED)]
 
 
 def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
@@ -76,6 +86,10 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
             from undrift.operations.commit import extend_pauses
 
             extend_pauses(runtime)
+        case Locate(resource):
+            from undrift.operations.newcomers import locate
+
+            locate(runtime, resource)
         case Reopen(vpc):
             from undrift.controller.restore import wake_restorable
 

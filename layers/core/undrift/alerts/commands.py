@@ -59,6 +59,8 @@ def next_commands(incident: Incident, deployment: Deployment) -> list[Command]:
             return [accept, command("To try again once the obstacle is gone", "fix")]
         case State.DELETED:
             return [command("If it is meant to be gone", "forget")]
+        case State.REMADE:
+            return [command("To guard it as it is now", "accept")]
         case State.BRAKED:
             return [Command("To see what was repaired", deployment.command("history", "--since", "1h")), release]
         case State.PAUSED if incident.resource:

@@ -27,7 +27,8 @@ def _phrase(item: Culprit) -> str:
 
 
 def _sentence(finding: Finding, was: str, were: str) -> str:
-    by, places, ports = _some(tuple(dict.fromkeys(map(_phrase, finding.items))), 3), finding.places, finding.ports
+    by = _some(tuple(dict.fromkeys(_phrase(item) for item in finding.items if item.ref)), 3)
+    places, ports = finding.places, finding.ports
     if finding.kind is FindingKind.CUT:
         title = finding.subject[0].lower() + finding.subject[1:]
         path = f"the path from {title.replace('control', 'the control')}" if " to " in title else title
@@ -45,6 +46,8 @@ def _sentence(finding: Finding, was: str, were: str) -> str:
         return sentence(
             f"The place of {count(int(finding.subject), 'running node')} {was} hidden from their provisioner by {by}"
         )
+    if finding.code == Code.DELETED:
+        return f"Its nodes, and the pods on them, {were} lost with it."
     (item,) = finding.items
     hazard = next(one for one in kind_of(item.resource).section(item.ref).hazards if one.code == finding.code)
     return sentence(hazard.words.format(key=key_of(item.ref), subject=finding.subject, was=was, were=were))

@@ -25,6 +25,7 @@ class ChangeView(Struct):
     item: str
     before: str | None
     after: str | None
+    new_id: str | None = None
 
     @property
     def line(self) -> str:
@@ -144,7 +145,10 @@ def view(incident: Incident, deployment: Deployment, most: int | None = None) ->
         advice=wording.advice(incident) or None,
         impact=wording.impacts(incident)[:most],
         harms=[finding_view(harm, foretold) for harm in incident.harms[:most]],
-        changes=[ChangeView(item=one.ref, before=short(one.before), after=short(one.after)) for one in changes],
+        changes=[
+            ChangeView(item=one.ref, before=short(one.before), after=short(one.after), new_id=one.new_id or None)
+            for one in changes
+        ],
         changes_omitted=len(incident.changes) - len(changes),
         origin=wording.origin(incident) or None,
         console=bool(caller and caller.console),

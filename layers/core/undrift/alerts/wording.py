@@ -13,7 +13,7 @@ from undrift.alerts.phrases import clip, count, listed, moment, printable, sente
 from undrift.kinds.registry import find_kind, find_section, kind_of
 from undrift.model import timers
 from undrift.model.incident import Change, Impact, Incident, Reason, State
-from undrift.model.resource import section_of
+from undrift.model.resource import key_of, section_of
 
 MAX_VALUE = 600
 MAX_HARMS = 2
@@ -49,6 +49,7 @@ WHY_LEFT = {
     Reason.FIGHT: "undrift has stopped reverting it.",
     Reason.STALE: "Not reverted: another caller had already changed it, so the baseline may be out of date.",
     Reason.WOULD_HARM: "Not reverted: that would do harm.",
+    Reason.NEWCOMER: "Not reverted, because the resource is new, but kept out of its first baseline.",
     Reason.PARTIAL: "Not reverted: undoing only this part of the drift would cut traffic that flows now.",
 }
 TALLIES = {
@@ -96,6 +97,8 @@ def headline(incident: Incident) -> str:
         return "The brake is off."
     if incident.state is State.DELETED:
         return sentence(f"{what} was deleted by {by}")
+    if incident.state is State.REMADE:
+        return sentence(f"{what} was made again by {by}")
     sections = listed(sorted({section_of(change.ref) for change in incident.changes}))
     where = f"{printable(sections)} of {what}" if sections else what
     if incident.reason is Reason.UNDO and incident.failures and not incident.repairs and not incident.open:
@@ -134,6 +137,8 @@ def _still_open(incident: Incident) -> str:
             return "It still repairs pinned items, reopens required paths and closes exposures."
         case State.DELETED:
             return "undrift never recreates a resource. Its baseline is kept."
+        case State.REMADE:
+            return "It has the name of one whose deletion was not trusted. It is not guarded until someone accepts it."
         case State.HELD:
             harms = list(map(foretold, incident.harms[:MAX_HARMS]))
             return " ".join([why, *harms, "It stays until someone runs `fix` or `accept`."])
@@ -190,7 +195,19 @@ def advice(incident: Incident) -> str:
         return f"This is a fight with {rival.name}. {rival.cure}"
     if known_cure(incident):
         return f"Expect {rival.name} to do it again. {rival.cure}"
-    return ""
+    return _reimport(incident)
+
+
+def _reimport(incident: Incident) -> str:
+    """Terraform knows some items by an id that AWS does not give twice. Without this, its next apply fails."""
+    remade = [change for change in incident.changes if change.new_id]
+    if not remade:
+        return ""
+    section, ids = kind_of(incident.resource).section(remade[0].ref), [change.new_id for change in remade]
+    first = section.import_id.format(id=ids[0], key=key_of(remade[0].ref), resource=incident.resource)
+    given = f"AWS gave it a new id, {ids[0]}" if len(ids) == 1 else f"AWS gave them new ids, {clip(listed(ids), 600)}"
+    steps = f"`terraform state rm ADDRESS` and `terraform import ADDRESS {first}`"
+    return printable(f"{given}. For each that is a resource of its own in Terraform, run {steps}.")
 
 
 def origin(incident: Incident) -> str:

@@ -11,15 +11,18 @@ from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model.event import Effect
 from undrift.model.plan import Failure, Plan, Step
-from undrift.model.resource import Baseline, Edits, Live, edited
+from undrift.model.resource import Edits, Live, edited
 from undrift.model.status import Guard
-from undrift.policy import incidents, transitions
+from undrift.policy import events, incidents, transitions
 
 
-def plan_edits(aws: Aws, baseline: Baseline, live: Live, edits: Edits) -> tuple[Live, Plan]:
+def plan_edits(aws: Aws, guard: Guard, live: Live, edits: Edits) -> tuple[Live, Plan]:
     """The read as completed for the plan, and the plan."""
     kind, target = kind_of(live.resource), edited(live.items, edits)
-    live = kind.prepare(aws, replace(live, notes=baseline.notes | live.notes, baseline=baseline.items), target)
+    live = replace(
+        live, notes=guard.baseline.notes | live.notes, baseline=guard.baseline.items, earlier_ids=guard.status.ids
+    )
+    live = kind.prepare(aws, live, target)
     return live, kind.plan(live, target)
 
 
@@ -39,7 +42,7 @@ def _run(aws: Aws, guard: Guard, chain: list[Step], deadline: float) -> None:
             f"{i.id} {i.repairs} {status.failed_updates}" for i in incidents.of_items(status, step.refs[:1])
         )
         try:
-            update = kind.send(aws, step, attempt)
+            update, ids = kind.send(aws, step, attempt)
         except (ClientError, BotoCoreError) as error:
             if step.restore:
                 with suppress(ClientError, BotoCoreError):
@@ -48,6 +51,8 @@ def _run(aws: Aws, guard: Guard, chain: list[Step], deadline: float) -> None:
             why = f"{step.operation} failed: {error_code(error) or type(error).__name__}: {said}"
             left = _stop(aws, guard, chain, n, step.restore.refs if step.restore else ())
             return _fail(guard, left, classify(kind, error), why[:600], aws.clock.now())
+        events.learn_ids(status, ids, aws.clock.now())
+        incidents.note_new_ids(status, ids)
         if update:
             _stop(aws, guard, chain, n)
             status.updates[update] = list(step.refs)

@@ -14,8 +14,9 @@ from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.incident import Caller, Change
 from undrift.model.resource import Baseline, Drift, Live
 from undrift.model.status import Guard
+from undrift.policy.deletions import is_gone
 from undrift.policy.detect import without_controllers
-from undrift.policy.diff import diff
+from undrift.policy.diff import diff, with_trusted
 
 Progress = Callable[[int], None]  # Told how many more resources are done.
 
@@ -28,6 +29,11 @@ class Comparison(NamedTuple):
     guard: Guard
     live: Live | None  # None if the resource is gone.
     drift: list[Drift]
+
+
+def drift_of(guard: Guard, live: Live, sections: Collection[str]) -> list[Drift]:
+    """As `differences`, from what is wanted now."""
+    return differences(with_trusted(guard, live.items, sections), live, sections)
 
 
 def differences(baseline: Baseline, live: Live, sections: Collection[str]) -> list[Drift]:
@@ -64,7 +70,9 @@ def _is(arn: str, pattern: str) -> bool:
     return any(fnmatchcase(name, pattern.lower()) for name in (arn.lower(), f"{head}/{path.rpartition('/')[2]}"))
 
 
-def compare(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress) -> Iterator[Comparison]:
+def compare(
+    aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress, sweeping: bool = False
+) -> Iterator[Comparison]:
     by_id = {guard.resource: guard for guard in guards}
 
     def guarded_sections(kind: Kind, batch: list[str]) -> set[str]:
@@ -73,8 +81,13 @@ def compare(aws: Aws, guards: Iterable[Guard], progress: Progress = no_progress)
     for batch, lives in _read(aws, by_id, guarded_sections):
         for guard in map(by_id.__getitem__, batch):
             live = lives.get(guard.resource)
-            found = differences(guard.baseline, live, guard.baseline.sections) if live else []
-            yield Comparison(guard, live, without_controllers(found, live, guard.status) if live else [])
+            if live is None or is_gone(guard, live):
+                yield Comparison(guard, None, [])
+                continue
+            found = without_controllers(drift_of(guard, live, guard.baseline.sections), live, guard.status)
+            # A newcomer is still being set up. Only what is kept out of its baseline is drift to an operator.
+            shown = [d for d in found if sweeping or not guard.baseline.arrival or guard.status.item(d.ref).hold]
+            yield Comparison(guard, live, shown)
         progress(len(batch))
 
 

@@ -1,6 +1,6 @@
 """Asking CloudTrail's history who made a change whose event has not come. It is slow, so no repair waits for it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from undrift.controller.runtime import Runtime
 from undrift.kinds.events import look_up
@@ -8,7 +8,7 @@ from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.resource import Drift, section_of
-from undrift.model.status import Guard
+from undrift.model.status import Guard, Lookup
 from undrift.policy import events, transitions
 from undrift.storage.resources import other_names
 
@@ -17,17 +17,36 @@ MAX_UPDATE = 3600  # A call that starts an update comes this much before its dri
 
 
 def ask_history(runtime: Runtime, guard: Guard, drifts: Sequence[Drift], now: float) -> None:
-    status, resource, role = guard.status, guard.resource, runtime.settings.role_arn
+    status = guard.status
     since = max(min(status.items[drift.ref].clean_at for drift in drifts), now - LOOK_BACK) - MAX_UPDATE
-    sections = {section_of(drift.ref) for drift in drifts}
-    try:
-        found, complete_from = look_up(
-            runtime.aws, kind_of(resource), resource, other_names(guard), sections, since, role
-        )
-    except Exception:
-        log.warning("CloudTrail's history did not answer", exc_info=True, extra={"resource": resource})
-        found, complete_from = [], now
-    events.hear(status, found, now)
+    complete_from = _hear(runtime, guard, {section_of(drift.ref) for drift in drifts}, since, False, now)
     for drift in drifts:
         # An answer that was cut short says nothing of a call made before the sweep that found the drift.
         transitions.looked_up(status, drift.ref, complete_from <= status.items[drift.ref].since - timers.HISTORY, now)
+
+
+def ask_about_resource(runtime: Runtime, guard: Guard, now: float) -> None:
+    """Who deleted it; or who made a newcomer, and who has changed it since."""
+    status = guard.status
+    if status.missing_since:
+        # An earlier call deleted an earlier resource of the same name.
+        _hear(runtime, guard, (), max([now - LOOK_BACK, *status.read_at.values()]) - timers.SETTLE, True, now)
+    else:
+        _hear(runtime, guard, guard.baseline.sections, now - LOOK_BACK, True, now)
+    status.lookup = Lookup(now)
+
+
+def _hear(runtime: Runtime, guard: Guard, sections: Collection[str], since: float, whole: bool, now: float) -> float:
+    """Returns the time from which the answer is complete."""
+    resource, role = guard.resource, runtime.settings.role_arn
+    try:
+        found = look_up(runtime.aws, kind_of(resource), resource, other_names(guard), sections, since, role, whole)
+    except Exception:
+        log.warning("CloudTrail's history did not answer", exc_info=True, extra={"resource": resource})
+        return now
+    # Calls from before its creation were on an earlier resource of the same name.
+    born_at = max(
+        (event.at for event in found.causes if event.effect.born and not guard.status.missing_since), default=0
+    )
+    events.hear(guard.status, (event for event in found.causes if event.at >= born_at), now)
+    return found.complete_from

@@ -5,13 +5,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from undrift.controller import lifecycle
 from undrift.controller.announce import announce_brake, announce_news
 from undrift.controller.apply import apply, follow_updates, plan_edits
-from undrift.controller.compare import differences, trusts
+from undrift.controller.compare import drift_of, trusts
+from undrift.controller.follow import review, taken_from
 from undrift.controller.gate import Forecast
 from undrift.controller.lookups import ask_history
-from undrift.controller.review import review
 from undrift.controller.runtime import Runtime
+from undrift.impact.changes import exposing
 from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model.decision import Decision, Follow, Objection, Question, Report, Request, Revert, Wait
@@ -20,9 +22,9 @@ from undrift.model.plan import Plan
 from undrift.model.resource import Drift, Edits, Live, Mode, edited, section_of
 from undrift.model.status import Guard
 from undrift.policy import events, incidents, requests, transitions
-from undrift.policy.attribution import attribute
 from undrift.policy.decide import Situation, decide
-from undrift.policy.detect import detect
+from undrift.policy.deletions import is_gone, is_remade
+from undrift.policy.detect import detect, explain
 from undrift.policy.due import next_due
 from undrift.policy.gate import Unjudged, judge
 from undrift.storage.queue import MAX_DELAY, Recheck
@@ -40,49 +42,58 @@ class Pass:
         self.forecast = Forecast(runtime, guard, deadline)
         self.brakes: dict[str, Incident | None] = {}  # Each one that has been asked, with its notice if it is on.
         self.asked: set[Question] = set()
-        self.revised = False
+        self.handed_over: list[tuple[Guard, Guard]] = []
+        self.leaving = False  # The resource is to be let go.
         self.repairs = self.failures = 0
 
     def _sections(self, whole: bool) -> set[str]:
         """An event needs only the sections that it names, and those with something going on."""
-        guarded = set(self.guard.baseline.sections)
-        if whole or self.status.missing_since or self.status.revision != self.guard.baseline.revision:
-            return guarded
-        recent = (event for event in self.status.events if not event.done_at or self.now < event.settles_at)
+        baseline, status = self.guard.baseline, self.status
+        if whole or baseline.arrival or status.missing_since or status.revision != baseline.revision:
+            return set(baseline.sections)
+        recent = (event for event in status.events if not event.done_at or self.now < event.settles_at)
         named = {section for event in (*self.guard.inbox, *recent) for section in event.sections}
-        return guarded & (named | {section_of(ref) for ref in self.status.items})
+        return set(baseline.sections) & (named | {section_of(ref) for ref in status.items})
 
     def run(self) -> bool:
         """True if another pass should follow at once."""
-        runtime, guard, status = self.runtime, self.guard, self.status
+        runtime, guard, status, stored = self.runtime, self.guard, self.status, self.guard.baseline
         events.hear(status, guard.inbox, self.now)
         guard.inbox = []
         updating = follow_updates(runtime.aws, guard, self.now)
         live = self.kind.read(runtime.aws, [guard.resource], self.sections, ids=True).get(guard.resource)
         with closing(self.forecast):
             plan = Plan()
-            if live is None:
-                incidents.note_missing(guard, self.now)
+            if live and not is_remade(guard, live):
+                status.born = live.born
+            if live is None or is_gone(guard, live):
+                self.leaving = lifecycle.note_gone(runtime, guard, live, self.now)
             else:
-                self._learn(busy=updating or live.busy or live.deleting, deleting=live.deleting)
+                self._learn(busy=updating or live.busy)
                 plan = self._choose(live)
-            incidents.close(status, self.now)
+            incidents.close(guard, self.now)
             status.revision, status.passed_at = guard.baseline.revision, self.now
             # An incident is stored before it is announced, so that a crash repeats it under the same id.
-            if plan.chains or self.revised or any(not incident.filed for incident in status.incidents.values()):
-                runtime.store.save(guard, revised=self.revised)
+            revised = guard.baseline != stored
+            if plan.chains or revised or any(not incident.filed for incident in status.incidents.values()):
+                runtime.store.save(guard, revised=revised, writing=bool(plan.chains), others=self.handed_over)
             if plan.chains:
                 self._apply(plan)
         self._announce()
-        return self._wake()
+        self.leaving &= not status.incidents  # It stays until its last word is out.
+        return not self.leaving and self._wake()
 
     def _learn(self, **facts: object) -> None:
         self.situation = replace(self.situation, **facts)
 
     def _choose(self, live: Live) -> Plan:
         """Decides on every drifted item, and notes the outcome in the status. Returns what to write."""
-        guard, trusted = self.guard, partial(trusts, self.guard.baseline)
-        drifts = detect(guard, live, self.sections, differences(guard.baseline, live, self.sections), trusted, self.now)
+        guard = self.guard
+        if guard.baseline.arrival:
+            lifecycle.watch(self.runtime, guard, live, self.now)
+            self._learn(exposing=frozenset(exposing(guard.resource, live.items)))
+        trusted = partial(trusts, guard.baseline)
+        drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
         if request := self.situation.request:
             request, drifts = requests.take(request, guard, live, drifts, self.now)
             live = replace(live, notes=live.notes | {ref: c.note for ref, c in request.changes.items() if c.note})
@@ -93,11 +104,14 @@ class Pass:
             if self.reverts:
                 if cleared := self._clear(live, drifts):
                     return self._record(drifts, decisions, *cleared)
-            elif self._inquire(drifts, decisions):
+            elif self._inquire(live, drifts, decisions):
                 events.resolve_ids(guard, live, self.sections, self.now)
-                attribute(guard, drifts, trusted, self.now)
+                drifts = explain(guard, drifts, trusted, self.now)
             else:
-                return self._record(drifts, decisions, live, Plan())
+                plan = self._record(drifts, decisions, live, Plan())
+                if guard.baseline.arrival and not request:
+                    self.leaving = lifecycle.admit(self.runtime, guard, live, drifts, self.now)
+                return plan
 
     def _cuts(self, live: Live, edits: Edits) -> bool:
         coming = {ref: item.trusted.value for ref, item in self.status.items.items() if item.trusted and item.review.at}
@@ -113,7 +127,7 @@ class Pass:
         full = any(self.status.items[ref].retry.full for ref in edits)
         try:
             with self.forecast.reading():
-                live, plan = plan_edits(self.runtime.aws, self.guard.baseline, replace(live, full=full), edits)
+                live, plan = plan_edits(self.runtime.aws, self.guard, replace(live, full=full), edits)
         except Unjudged as why:
             unplanned = [drift.ref for drift in drifts if drift.ref in edits and not drift.metadata] or list(edits)
             self._object(dict.fromkeys(unplanned, Objection(unjudged=str(why))))
@@ -159,7 +173,7 @@ class Pass:
         self._learn(braked=self.situation.braked | stopped)
         return bool(stopped)
 
-    def _inquire(self, drifts: list[Drift], decisions: dict[str, Decision]) -> bool:
+    def _inquire(self, live: Live, drifts: list[Drift], decisions: dict[str, Decision]) -> bool:
         """Answers one kind of question that has not been put in this pass. False if there is none."""
         questions = {ref: decision.ask for ref, decision in decisions.items() if isinstance(decision, Report | Wait)}
         question = next((q for q in Question if q in questions.values() and q not in self.asked), None)
@@ -172,7 +186,7 @@ class Pass:
             self.asked.discard(Question.CUT)  # Who made a cut decides whether it is restored.
             self._learn(restores={}, busy=follow_updates(self.runtime.aws, self.guard, self.now) or self.situation.busy)
         elif question is Question.REVIEW:
-            review(self.runtime, self.guard, asking, self.now)
+            review(self.forecast, live, asking, self.now)
         else:
             self._ask_about_cut(asking)
         return True
@@ -196,7 +210,9 @@ class Pass:
         incidents.record(guard, drifts, decisions, self.now)
         incidents.describe(status, self.reverts, plan, live.notes)
         if follows := {drift.ref: drift.found for drift in drifts if isinstance(decisions[drift.ref], Follow)}:
-            guard.baseline, self.revised = guard.baseline.taking(follows, live.notes), True
+            guard.baseline = guard.baseline.taking(follows, live.notes)
+            gained = [drift.ref for drift in drifts if drift.exclusive and follows.get(drift.ref) is not None]
+            self.handed_over = taken_from(self.runtime, guard, gained)
             for ref in follows:
                 transitions.settled(status, ref)
         if rehearsal:
@@ -214,7 +230,7 @@ class Pass:
         apply(self.runtime.aws, self.guard, plan, self.deadline - WRITE_MARGIN)
         self.repairs = sum(i.repairs for i in ours) - repairs
         self.failures = sum(i.failures for i in ours) - failures
-        incidents.close(self.status, self.runtime.clock.now())
+        incidents.close(self.guard, self.runtime.clock.now())
 
     def _announce(self) -> None:
         """A failure here must not lose the record of what was just written. `next_due` has it tried again."""

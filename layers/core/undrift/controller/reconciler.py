@@ -63,6 +63,9 @@ def _go_round(runtime: Runtime, guard: Guard, deadline: float, request: Request 
             guard = moved.guard
             continue
         repairs, failures = repairs + one.repairs, failures + one.failures
+        if one.leaving:
+            store.remove(guard)
+            return Reconciled(False, None, repairs, failures)
         if not again:
             with suppress(Moved):
                 store.save(guard, release=True)

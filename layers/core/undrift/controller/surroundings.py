@@ -6,7 +6,7 @@ from functools import cached_property
 from undrift.controller.compare import differences
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import on_the_network
-from undrift.impact.cuts import fewest, losses
+from undrift.impact.cuts import any_blocked, cuts, fewest, losses
 from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes, Network
 from undrift.model.finding import Finding
@@ -16,6 +16,11 @@ from undrift.model.status import Guard
 from undrift.policy.gate import journalled, lately
 
 Expected = Callable[[Guard, float], list[Change]]
+
+
+def trusted_changes(guard: Guard, now: float) -> list[Change]:
+    changes = (Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items)
+    return [change for change in changes if change.before != change.after]
 
 
 class Surroundings(Neighbourhood):
@@ -40,6 +45,8 @@ class Surroundings(Neighbourhood):
         """
         items, found = self.network().items, {}
         for resource, guard in self.guards.items():
+            if guard.baseline.arrival:
+                continue
             drifts = differences(guard.baseline, Live(resource, items.get(resource, {})), guard.baseline.sections)
             refs = ({drift.ref for drift in drifts} | guard.status.items.keys()) - guard.status.others
             changes = (
@@ -64,6 +71,20 @@ class Surroundings(Neighbourhood):
             for world in self._worlds(own, self.expected(lately), self.expected(journalled))
         )
         return next(filter(None, found), [])
+
+    def trusted_cuts(self) -> list[Finding]:
+        """What the trusted changes cut, going by them and the baselines alone. No workaround can hide it."""
+        if not self.clusters:
+            return []
+        stored, intended = self.to_baselines(lambda guard, ref: guard.baseline.items.get(ref)), self.to_baselines()
+        network = self.network(stored, intended)
+        return cuts(
+            network.overlaid(stored, "after"), network.overlaid(intended, "after"), self.expected(trusted_changes)
+        )
+
+    def is_blocked(self, cut: Finding) -> bool:
+        """Whether that path is blocked as the network stands, with all its drift."""
+        return any_blocked(self.network(), lambda path: (path.title, (path.port,)) == (cut.subject, cut.ports))
 
     def needed(self, changes: Sequence[Change]) -> set[str]:
         """Two edits may block one path, and then neither revert reopens it until the other has been made."""

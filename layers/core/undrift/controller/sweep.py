@@ -13,7 +13,7 @@ from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import find_kind
 from undrift.log import log
 from undrift.model import timers
-from undrift.model.incident import Incident, Reason
+from undrift.model.incident import Incident, Reason, State
 from undrift.policy import protect
 from undrift.policy.due import next_due
 from undrift.storage.queue import Cover, ExtendPauses, Recheck, Reopen, Sweep
@@ -72,7 +72,7 @@ def _check(runtime: Runtime, records: Records, braked: set[str]) -> int:
     """Returns how many could not be read. More calls would not help a throttled service, so its batch fails whole."""
 
     def read(part: Records) -> list[Comparison]:
-        return list(compare(runtime.aws, (decode(record) for _, record in part)))
+        return list(compare(runtime.aws, (decode(record) for _, record in part), sweeping=True))
 
     failed = 0
     for part, found in halving(read, records, lambda error: not is_transient(error)):
@@ -97,11 +97,17 @@ def _needs_pass(found: Comparison, braked: set[str], now: float) -> bool:
     status, due = guard.status, next_due(guard)
     if guard.holder:
         return guard.lease_until <= now
+    # What a newcomer waits for may be elsewhere. One in no scope waits to be let go.
+    arrival = guard.baseline.arrival if not status.incident(State.REMADE) else None
+    if arrival and status.adopt_at + (0 if arrival.scope else timers.SETTLED) <= now:
+        return True
     # A recheck that has just fallen due gets a minute to arrive.
     if due is not None and due <= now and not now - timers.DELIVERY < status.wake_at <= now:
         return True
     if (live is None) != bool(status.missing_since):
         return True
+    if any(item.drifting and (item.review.objection or item.review.handing_over) for item in status.items.values()):
+        return True  # What keeps a trusted change out may have changed elsewhere.
     known = {ref: item.found for ref, item in status.items.items() if item.drifting}
     stopped = {change.ref for i in status.incidents.values() if i.reason is Reason.BRAKE for change in i.changes}
     released = any(drift.ref in stopped and drift.brake not in braked for drift in drifts)

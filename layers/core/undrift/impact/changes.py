@@ -8,7 +8,7 @@ from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
 from undrift.kinds.registry import kind_of
 from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change
-from undrift.model.resource import Live, section_of
+from undrift.model.resource import Items, Live, section_of
 
 NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets")
 NETWORK_SETTINGS = (PRIVATE, PUBLIC_CIDRS, NODES, PODS)
@@ -45,6 +45,19 @@ def on_the_network(resource: str, changes: Iterable[Change]) -> list[Change]:
         if section_of(change.ref) in NETWORK_SECTIONS or change.ref in NETWORK_SETTINGS
         if not is_group(resource) or None in (change.before, change.after)
     ]
+
+
+def can_cut(resource: str, changes: Sequence[Change]) -> bool:
+    return any(change.after is None or not is_group(resource) for change in on_the_network(resource, changes))
+
+
+def exposing(resource: str, items: Items) -> set[str]:
+    """The rules that open a port other than TCP 80 or 443 to the internet."""
+    if not is_group(resource):
+        return set()
+    from undrift.impact.exposure import WEB, admitted
+
+    return {ref for ref, value in items.items() if admitted([{ref: value}], WEB)}
 
 
 def _worth_reading(resource: str, changes: Sequence[Change]) -> bool:

@@ -1,7 +1,7 @@
 """The paths that a set of changes cuts, and the fewest changes that reopen them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from undrift.impact.evaluate import Answer, Verdict
 from undrift.impact.network import INTERNET, Changes, Cluster, Network
@@ -48,9 +48,9 @@ def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
     return found
 
 
-def any_blocked(network: Network) -> bool:
+def any_blocked(network: Network, among: Callable[[Path], bool] = lambda path: path.required) -> bool:
     found = (pair for cluster in network.clusters for pair in answers(network, cluster).items())
-    return any(leg.path.required and _is_cut(leg, answer) for leg, answer in found)
+    return any(among(leg.path) and _is_cut(leg, answer) for leg, answer in found)
 
 
 def reopened(network: Network, edits: Iterable[Edit]) -> dict[tuple[str, Leg], Answer]:

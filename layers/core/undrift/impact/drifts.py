@@ -7,7 +7,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws
-from undrift.impact.changes import is_group
+from undrift.impact.changes import can_cut, is_group
 from undrift.impact.cuts import cuts
 from undrift.impact.exposure import opened_by_rules
 from undrift.impact.neighbourhood import Neighbourhood
@@ -26,7 +26,7 @@ def drift_findings(aws: Aws, drifts: Changes) -> dict[str, list[Finding]]:
     lives = _read(aws, drifts)
     found: dict[str, list[Finding]] = defaultdict(list)
     for around, nearby in _by_vpc(aws, drifts, lives):
-        if any(_can_cut(*pair) for pair in nearby.items()) and around.clusters:
+        if any(can_cut(*pair) for pair in nearby.items()) and around.clusters:
             found |= _cuts(around, nearby)
         for resource, changes in nearby.items():
             if is_group(resource):
@@ -52,7 +52,7 @@ def planned_cuts(aws: Aws, planned: Changes) -> list[Finding]:
     """What these changes would cut, all made to the network as it is now."""
     found = []
     for around, nearby in _by_vpc(aws, planned, _read(aws, planned)):
-        if any(_can_cut(*pair) for pair in nearby.items()) and around.clusters:
+        if any(can_cut(*pair) for pair in nearby.items()) and around.clusters:
             network = around.network(nearby)
             # A subnet that leaves an ACL for no other goes to the default one.
             nearby = {
@@ -61,10 +61,6 @@ def planned_cuts(aws: Aws, planned: Changes) -> list[Finding]:
             }
             found += cuts(network, network.overlaid(nearby, "after"), nearby)
     return found
-
-
-def _can_cut(resource: str, changes: Sequence[Change]) -> bool:
-    return not is_group(resource) or any(change.after is None for change in changes)
 
 
 def _read(aws: Aws, changes: Changes) -> dict[str, Live]:

@@ -115,7 +115,7 @@ class Network(Struct, frozen=True):
             holders, subnet = acl_of if kind_of(resource) is acl.KIND else table_of, key_of(change.ref)
             if getattr(change, side) is not None:
                 holders[subnet] = resource
-            elif holders.get(subnet) == resource:
+            elif holders.get(subnet) == resource or (side == "before" and change.note):
                 # A subnet that left a table for no other is on the main one. Where it came from is not recorded.
                 left_table = side == "after" and holders is table_of and subnet.startswith("subnet-")
                 holders[subnet] = change.note or (self.main_table if left_table else "")

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
+from undrift.kinds.controllers import is_eks
 from undrift.model.event import Effect
 from undrift.model.finding import Culprit, Finding, FindingKind
-from undrift.model.incident import Change
+from undrift.model.incident import Caller, Change
 from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, key_of, section_of
 
@@ -71,7 +72,7 @@ class Call(NamedTuple):
     effects: Callable[[LoggedRequest], Iterable[Effect]]
     indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
     selector: Selector | None = None
-    sections: tuple[str, ...] = ()  # In `Kind.calls`, those that declare it. Empty for a deletion.
+    sections: tuple[str, ...] = ()  # In `Kind.calls`, those that declare it. Empty for a creation or a deletion.
 
 
 class Reading(NamedTuple):
@@ -129,6 +130,10 @@ class Section(Struct, frozen=True):
     trust: tuple[str, ...] = ()  # Callers trusted here with no set-up.
     metadata: bool = False  # Its items carry no traffic, and AWS takes writes to them while an update runs.
     hazards: tuple[Hazard, ...] = ()
+    known_by_value: bool = False  # An event may name the resource by one of its items' values.
+    # AWS's ids for the items that a step has made anew, from its reply, and Terraform's import id for one.
+    new_ids: Callable[[Step, Json], Items] = lambda step, reply: {}
+    import_id: str = "{id}"  # Formatted with `id`, `key` and `resource`.
     shields: bool = False  # While its item is absent, the resource is open.
 
     # Each of these answers for the section what the kind's method of that name answers for the resource.
@@ -160,6 +165,11 @@ class Update(NamedTuple):
     error: str = ""
 
 
+class Sent(NamedTuple):
+    update: str = ""  # The update that a write started, if it has not taken effect yet.
+    ids: Mapping[str, str] = {}
+
+
 class Kind:
     """Subclass it in a module of this package, and name an instance `KIND` or several `KINDS`."""
 
@@ -171,6 +181,8 @@ class Kind:
     link: str  # Console path, formatted with those and `region`.
     sections: tuple[Section, ...]
     deletions: tuple[Call, ...]
+    creations: tuple[Call, ...] = ()  # Without them, only a sweep finds a new one.
+    vital = False  # Nodes go with it.
     reads: tuple[str, ...]  # IAM actions.
     errors: ClassVar[Mapping[str, Failure]] = {}  # By `Code`, or by `Code:part of the message`.
     batch = 1000  # How many resources a sweep reads between two looks at the clock.
@@ -257,17 +269,25 @@ class Kind:
                     )
                     yield Finding(hazard.kind, hazard.code, items, cluster, found if isinstance(found, str) else "")
 
+    def made_by(self, aws: Aws, effect: Effect) -> list[str]:
+        """For a kind whose creation's record gives only a name: the ids that answer to it."""
+        return []
+
+    def owned_by(self, baseline: Baseline, caller: Caller) -> bool:
+        """Whether the caller is the service or controller that makes and deletes it."""
+        return is_eks(caller)
+
     def cluster_of(self, resource: str) -> str:
         """The name of the cluster that the id itself names, if it names one."""
         return ""
 
-    def send(self, aws: Aws, step: Step, attempt: str) -> str:
-        """Makes one write. Returns the id of the update that it started, if it has not taken effect yet.
+    def send(self, aws: Aws, step: Step, attempt: str) -> Sent:
+        """Makes one write.
 
         `attempt` is the same when a write is repeated after a crash, and differs for each new try.
         """
-        aws.call(step.service, step.operation, **step.params)
-        return ""
+        reply = aws.call(step.service, step.operation, **step.params)
+        return Sent(ids=self.section(step.refs[0]).new_ids(step, reply))
 
     def progress(self, aws: Aws, resource: str, update: str) -> Update:
         """For kinds whose writes return before they take effect."""
@@ -279,7 +299,11 @@ class Kind:
         for section in self.sections:
             for call in section.calls:
                 declaring[call].append(section.name)
-        return (*(call._replace(sections=tuple(names)) for call, names in declaring.items()), *self.deletions)
+        return (
+            *(call._replace(sections=tuple(names)) for call, names in declaring.items()),
+            *self.deletions,
+            *self.creations,
+        )
 
     @property
     def section_names(self) -> list[str]:
@@ -303,6 +327,10 @@ def switched_off(code: str, what: str, ref: str) -> Hazard:
 
 def items_of(section: str, items: Iterable[Item]) -> Items:
     return {f"{section}/{key}": value for key, value in (item.text() for item in items)}
+
+
+def creation(service: str, name: str, resource: Callable[[LoggedRequest], str]) -> Call:
+    return Call(service, name, lambda request: [Effect(resource(request), born=True)])
 
 
 def deletion(service: str, name: str, resource: Callable[[LoggedRequest], str]) -> Call:

@@ -2,6 +2,7 @@
 
 import re
 
+from undrift.model.incident import Caller
 from undrift.model.resource import Items
 
 CONTROLLER_KEYS = re.compile(
@@ -24,3 +25,9 @@ def controller_owned(tags: Items) -> bool:
 
 def tagged_for(cluster: str, tags: Items) -> bool:
     return f"tags/kubernetes.io/cluster/{cluster}" in tags or cluster in (tags.get(f"tags/{k}") for k in NAMING_KEYS)
+
+
+def is_eks(caller: Caller) -> bool:
+    """EKS makes and deletes a cluster's own security group, and a nodegroup's Auto Scaling group. Only AWS can make
+    a role under this path."""
+    return bool(re.search(r":role/aws-service-role/eks(-nodegroup)?\.amazonaws\.com/", caller.arn))

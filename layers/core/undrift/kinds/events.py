@@ -58,10 +58,20 @@ class Found(NamedTuple):
 
 
 def look_up(
-    aws: Aws, kind: Kind, resource: str, names: Collection[str], sections: Collection[str], since: float, own_role: str
+    aws: Aws,
+    kind: Kind,
+    resource: str,
+    names: Collection[str],
+    sections: Collection[str],
+    since: float,
+    own_role: str,
+    whole: bool = False,
 ) -> Found:
-    """Calls on one resource, which events may also know by `names`. The history takes one attribute a query."""
-    relevant = (call for call in kind.calls if set(call.sections) & set(sections))
+    """Calls on one resource, which events may also know by `names`; if `whole`, its creation and deletion too.
+
+    The history takes one attribute a query.
+    """
+    relevant = (call for call in kind.calls if set(call.sections) & set(sections) or (whole and not call.sections))
     queries = sorted({("EventName", call.name) for call in relevant if not (kind.indexed and call.indexed)})
     if kind.indexed:
         queries.insert(0, ("ResourceName", resource))

@@ -35,7 +35,7 @@ class Report(Struct, frozen=True):
 
 
 class Wait(Struct, frozen=True):
-    until: float
+    until: float  # Zero if only something else can end the wait.
     ask: Question | None = None
 
 

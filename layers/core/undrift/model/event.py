@@ -28,6 +28,8 @@ class Effect(Struct, frozen=True, omit_defaults=True):
     vague: bool = False  # It wrote items that the record does not show.
     creates: bool = False  # The call fails if its items already exist.
     update: str = ""  # The update that the call started.
+    born: bool = False  # It made the resource.
+    orphans: tuple[str, str] | None = None  # It removed what items point to: their value before, and after.
     among: str = ""  # The start of the ids of the resources that `target` may name.
 
 
@@ -45,6 +47,10 @@ class Event(Struct, omit_defaults=True):
     known_ids: set[str] = set()
     seen: bool = False  # Whether the latest read showed everything that it wrote, or was too late to miss it.
     spent: set[str] = set()  # Items that have been repaired or followed since.
+
+    @property
+    def deletes(self) -> bool:
+        return not self.sections and not self.effect.born
 
     @property
     def settles_at(self) -> float:
@@ -84,6 +90,8 @@ class Event(Struct, omit_defaults=True):
             or self.effect.cleared
             or len(self.known_ids) < len(self.effect.by_id)
         ):
+            return False
+        if self.effect.orphans and not self.resolved:
             return False
         refs = (self.effect.wrote.keys() | self.resolved.keys()) - self.spent
         return all(items.get(ref) == self.wrote(ref) for ref in refs)

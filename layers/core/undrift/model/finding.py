@@ -22,12 +22,13 @@ class FindingKind(StrEnum):
 
 
 class Code(StrEnum):
-    """What is found by reading the network. A section declares the codes that need only its own items."""
+    """A section declares the others, which need only its own items."""
 
     BLOCKED = "blocked"
     NARROWED = "narrowed"  # Some of the path's connections no longer work.
     DIVERTED = "diverted"  # They go where undrift cannot see whether they work.
     OPEN_PORTS = "open-ports"
+    DELETED = "deleted"
     UNDISCOVERABLE = "undiscoverable"  # Running nodes lose a tag by which their place was chosen.
 
 

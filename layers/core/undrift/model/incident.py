@@ -36,6 +36,7 @@ class State(StrEnum):
     HELD = "held"
     UNFIXABLE = "unfixable"
     DELETED = "deleted"
+    REMADE = "remade"  # It has the name of one whose deletion was not trusted, and waits for `accept`.
     BRAKED = "braked"  # The brake's own notice, which has no resource.
     # Ended
     REVERTED = "reverted"
@@ -52,7 +53,16 @@ class State(StrEnum):
 
 
 OPEN = frozenset(
-    {State.REPAIRING, State.FIGHTING, State.ALERTED, State.HELD, State.UNFIXABLE, State.DELETED, State.BRAKED}
+    {
+        State.REPAIRING,
+        State.FIGHTING,
+        State.ALERTED,
+        State.HELD,
+        State.UNFIXABLE,
+        State.DELETED,
+        State.REMADE,
+        State.BRAKED,
+    }
 )
 
 
@@ -78,6 +88,7 @@ class Reason(StrEnum):
     STALE = "stale-baseline"
     PARTIAL = "would-cut-traffic"
     WOULD_HARM = "would-harm"  # `harms` has what the write would have done.
+    NEWCOMER = "newcomer"  # Kept out of the first baseline.
     # Unfixable; `detail` says why.
     UNFIXABLE = "unfixable"
     # Written
@@ -86,7 +97,9 @@ class Reason(StrEnum):
     FIX = "fix"
 
 
-HOLDS = frozenset({Reason.PAUSE, Reason.UNDO, Reason.FIGHT, Reason.STALE, Reason.PARTIAL, Reason.WOULD_HARM})
+HOLDS = frozenset(
+    {Reason.PAUSE, Reason.UNDO, Reason.FIGHT, Reason.STALE, Reason.PARTIAL, Reason.WOULD_HARM, Reason.NEWCOMER}
+)
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -96,6 +109,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     before: str | None
     after: str | None
     note: str = ""  # What `undo` needs to write `after` again.
+    new_id: str = ""  # AWS's id for the item, if its repair had to make it anew.
 
     @property
     def reverse(self) -> "Change":

@@ -71,6 +71,13 @@ class Policy(Struct, frozen=True, omit_defaults=True):
 NEW_POLICY = Policy(Mode.PROTECT)
 
 
+class Arrival(Struct, frozen=True, omit_defaults=True):
+    """Of a newcomer, which is watched and never written. Its baseline is only what it was first seen to hold."""
+
+    read_at: float = 0  # When that was.
+    scope: str = ""  # The adopted cluster or VPC that it has been found in.
+
+
 class Baseline(Struct, frozen=True, omit_defaults=True):
     """A resource's desired items and its policy."""
 
@@ -83,6 +90,8 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     notes: Items = {}  # What a write needs but a comparison ignores, such as a peer's account.
     vpc: str = ""
     names: tuple[str, ...] = ()  # What events call the resource in place of its id.
+    born: float = 0  # As in `Live`.
+    arrival: Arrival | None = None
     imported_at: float = 0
     unapplied: dict[str, str | None] = {}  # The live values that this import asked to change.
 
@@ -111,6 +120,8 @@ class Live(Struct, frozen=True):
     details: tuple[object, ...] = ()  # What a section needs beside the items, each of a type that it defines.
     busy: bool = False  # An update is running, so the items may be about to change.
     deleting: bool = False
+    born: float = 0  # When it was made, if another could later be made with the same id.
+    earlier_ids: Items = {}  # For a plan: the ids that earlier reads showed, of items that may be missing now.
     full: bool = False  # An add has just hit a quota.
     baseline: Items = {}  # For a plan whose target is only a part of the way back.
 

@@ -8,9 +8,9 @@ CLUSTER = "cluster/"
 EVERYTHING = "*"  # What `pause --all` covers.
 
 
-class Newcomer(Struct, frozen=True):
-    fingerprint: str  # Of the baseline that adopting it would store.
+class Newcomer(Struct, frozen=True, omit_defaults=True):
     since: float
+    fingerprint: str = ""  # Format 1 gave a newcomer no record of its own.
 
 
 class Scope(Struct, frozen=True, omit_defaults=True):

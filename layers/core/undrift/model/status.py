@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from undrift.model import timers
 from undrift.model.event import Event
-from undrift.model.incident import Caller, Incident, Reason
+from undrift.model.incident import Caller, Incident, Reason, State
 from undrift.model.resource import Baseline, Items
 
 
@@ -76,6 +76,7 @@ class Review(Struct, frozen=True, omit_defaults=True):
 
     at: float = 0
     objection: str = ""
+    handing_over: bool = False  # The item has gone to another resource, whose follow will take it from this baseline.
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
@@ -141,13 +142,21 @@ class ResourceStatus(Struct, omit_defaults=True):
     incidents: dict[str, Incident] = {}  # Those that are open, or not yet announced.
     ids: Items = {}  # AWS's ids for items, from earlier reads.
     rekeyed_at: dict[str, float] = {}  # For those of them whose id a read has since shown on another item.
+    displaced_ids: dict[str, tuple[str, float]] = {}  # Those that a read, perhaps a stale one, has replaced, and when.
     others: set[str] = set()  # Unlisted items that are taken to be a controller's.
     updates: dict[str, list[str]] = {}  # undrift's own running updates, with their items.
     failed_updates: int = 0  # Part of the request token: the same one would return the failed update again.
     missing_since: float = 0
+    born: float = 0  # For a baseline that does not say.
+    adopt_at: float = 0  # Of a newcomer: when it is next looked at for adoption.
+    creator: Attribution | None = None  # Of a newcomer.
+    lookup: Lookup = Lookup()  # For the resource as a whole: who made it, or who deleted it.
 
     def item(self, ref: str) -> ItemStatus:
         return self.items.get(ref, NEVER_DRIFTED)
+
+    def incident(self, state: State) -> Incident | None:
+        return next((incident for incident in self.incidents.values() if incident.state is state), None)
 
 
 class Pause(Struct, frozen=True, omit_defaults=True):
@@ -169,6 +178,8 @@ class Guard(Struct):
     sequence: int = 0  # Raised by every event, pause and revision.
     holder: str = ""
     lease_until: float = 0
+    writes: int = 0  # How many times the journal has been written.
+    fenced: bool = False  # A revision of it fails if the journal has been written since.
 
     @property
     def resource(self) -> str:

@@ -18,6 +18,9 @@ MAX_QUIET = 10 * 60  # The longest that a cut waits for that.
 TEARDOWN = 60 * 60  # A caller who deleted something this lately may mean the cut.
 SECOND_CUT = 24 * 60 * 60  # So may one who makes it again this soon.
 
+SETTLED = 60 * 60  # A newcomer that nobody trusted made is still being set up for a while.
+UNTOUCHED = 15  # One that is read this soon after it was made has had no edit whose event could be missed.
+
 BRAKE_RESOURCES = 25
 BRAKE_WINDOW = 5 * 60
 

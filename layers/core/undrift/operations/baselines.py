@@ -7,11 +7,13 @@ from msgspec.structs import replace
 from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
+from undrift.model import timers
 from undrift.model.incident import State
-from undrift.model.resource import NEW_POLICY, Baseline, Live, Mode, Policy, Refused, key_of
+from undrift.model.resource import NEW_POLICY, Baseline, Drift, Edits, Live, Mode, Policy, Refused, key_of
 from undrift.model.status import Guard, ResourceStatus
 from undrift.operations.commit import Revision
 from undrift.operations.trust import check_trust, with_policy
+from undrift.policy.deletions import is_remade
 from undrift.storage.resources import claims
 from undrift.storage.table import pack
 
@@ -32,9 +34,21 @@ def adopt(
 
     Of a guarded resource, only the policy changes. One that has nothing to guard yet is left out.
     """
-    guards = runtime.store.guards(resources)
+    records = runtime.store.guards(resources, newcomers=True)
+    guards = {resource: guard for resource, guard in records.items() if not guard.baseline.arrival}
     lives = read_existing(runtime, [resource for resource in resources if resource not in guards], progress)
-    revisions = adopt_as_read(runtime, lives.values(), with_policy(inherited or NEW_POLICY, mode, trust))
+    policy, now, forgotten = (
+        with_policy(inherited or NEW_POLICY, mode, trust),
+        runtime.clock.now(),
+        runtime.scopes.forgotten(),
+    )
+    firsts = ((_as_read(live, policy), live) for live in lives.values())
+    revisions = [
+        _first(new, live, records.get(live.resource), State.ADOPTED, forgotten, now)
+        for new, live in firsts
+        if new.sections
+    ]
+    _checked(runtime, revisions)
     for guard in guards.values():
         revisions += _revised(
             guard, replace(guard.baseline, policy=with_policy(guard.baseline.policy, mode, trust)), State.ADOPTED
@@ -42,22 +56,19 @@ def adopt(
     return revisions
 
 
-def adopt_as_read(runtime: Runtime, lives: Iterable[Live], policy: Policy) -> list[Revision]:
-    now, forgotten = runtime.clock.now(), runtime.scopes.forgotten()
-    revisions = []
-    for live in lives:
-        baseline = kind_of(live.resource).adopt(live)
-        notes = {ref: note for ref, note in live.notes.items() if ref in baseline.items}
-        if baseline.sections:
-            revisions.append(_first(replace(baseline, policy=policy, notes=notes), live, State.ADOPTED, forgotten, now))
-    return _checked(runtime, revisions)
+def _as_read(live: Live, policy: Policy) -> Baseline:
+    baseline = kind_of(live.resource).adopt(live)
+    return replace(
+        baseline, policy=policy, notes={ref: note for ref, note in live.notes.items() if ref in baseline.items}
+    )
 
 
 def import_baselines(
     runtime: Runtime, baselines: Sequence[Baseline], progress: Progress = no_progress
 ) -> list[Revision]:
     """A baseline's `revision`, unless it is zero, must be the stored one. Those that say nothing new are left out."""
-    guards = runtime.store.guards([baseline.resource for baseline in baselines])
+    records = runtime.store.guards([baseline.resource for baseline in baselines], newcomers=True)
+    guards = {resource: guard for resource, guard in records.items() if not guard.baseline.arrival}
     news = []
     for baseline in baselines:
         stored = guards[baseline.resource].baseline if baseline.resource in guards else None
@@ -82,19 +93,54 @@ def import_baselines(
             raise Refused(str(refusal), baseline.resource, refusal.ref) from None
         stamped = replace(baseline, imported_at=now, unapplied=_unapplied(baseline, guard, live))
         if guard:
-            revisions += _revised(guard, replace(stamped, vpc=live.vpc, names=live.names), State.IMPORTED)
+            revisions += _revised(
+                guard, replace(stamped, vpc=live.vpc, names=live.names, born=live.born), State.IMPORTED
+            )
         else:
-            revisions.append(_first(stamped, live, State.IMPORTED, forgotten, now))
+            revisions.append(_first(stamped, live, records.get(live.resource), State.IMPORTED, forgotten, now))
     return _checked(runtime, revisions)
 
 
 def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress) -> list[Revision]:
-    revisions = []
-    for guard, live, drift in compare(runtime.aws, guards, progress):
-        if live and drift:
-            baseline = guard.baseline.taking({item.ref: item.found for item in drift}, live.notes)
-            revisions.append(Revision(guard, replace(guard, baseline=baseline), State.ACCEPTED))
+    """A newcomer, or a resource that was made again, is adopted as it is."""
+    revisions, afresh, let_go = [], [], set()
+    for guard, live, drifts in compare(runtime.aws, guards, progress):
+        if live is None or guard.baseline.arrival:
+            afresh.append(guard)
+        elif edits := _accepted(guard, live, drifts, runtime.clock.now()):
+            new = replace(guard, baseline=guard.baseline.taking(edits, live.notes))
+            revisions.append(Revision(replace(guard, fenced=True), new, State.ACCEPTED))
+            let_go |= {(kind_of(guard.resource), d.ref) for d in drifts if d.exclusive and d.found is None}
+    # An exclusive item that one baseline lets go of enters that of the newcomer which holds it.
+    for kind in {kind for kind, _ in let_go}:
+        waiting = (
+            g for g in runtime.store.starting_with(kind.prefix) if g.baseline.arrival and g.baseline.arrival.scope
+        )
+        afresh += [g for g in waiting if any((kind, ref) in let_go for ref in g.status.ids)]
+    by_id, now = {guard.resource: guard for guard in afresh}, runtime.clock.now()
+    for resource, live in read_whole(runtime.aws, by_id).items():
+        guard = by_id[resource]
+        first = _as_read(live, guard.baseline.policy)
+        if (guard.baseline.arrival or is_remade(guard, live)) and first.sections and not live.deleting:
+            revisions.append(_first(first, live, guard, State.ACCEPTED, {}, now))
     return _checked(runtime, revisions)
+
+
+def _accepted(guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> Edits:
+    """A value that undrift's own write is about to replace, or has just replaced, is not the resource's to keep."""
+    status = guard.status
+    writing = any(status.item(drift.ref).write for drift in drifts)
+    if writing and (status.updates or live.busy or guard.lease_until > now):
+        raise Refused(
+            f"undrift is reverting {guard.resource} just now. When that has ended, `undo` it and then `accept`",
+            guard.resource,
+        )
+    items = ((drift, status.item(drift.ref)) for drift in drifts)
+    return {
+        d.ref: d.found
+        for d, item in items
+        if item.attribution or item.hold or now >= item.repairs.finished_at + timers.SETTLE
+    }
 
 
 def forget(guards: Iterable[Guard]) -> list[Revision]:
@@ -133,9 +179,17 @@ def _check_form(baseline: Baseline) -> None:
             raise Refused(f"{ref} is pinned, and also hidden by an ignore pattern", ref=ref)
 
 
-def _first(baseline: Baseline, live: Live, state: State, forgotten: Mapping[str, int], now: float) -> Revision:
-    """Revisions go on from where they were when it was forgotten, so that a file exported then is stale."""
-    baseline = replace(baseline, revision=forgotten.get(live.resource, 0) + 1, vpc=live.vpc, names=live.names)
+def _first(
+    baseline: Baseline, live: Live, record: Guard | None, state: State, forgotten: Mapping[str, int], now: float
+) -> Revision:
+    """Revisions go on from where they were when it was forgotten, so that a file exported then is stale.
+
+    `record` is that of a newcomer, or of an earlier resource with the same id.
+    """
+    revision = max(forgotten.get(live.resource, 0), record.baseline.revision if record else 0) + 1
+    baseline = replace(baseline, revision=revision, vpc=live.vpc, names=live.names, born=live.born)
+    if record:
+        return Revision(record, replace(record, baseline=baseline), state, _policy_text(baseline.policy))
     others = set(live.others - baseline.items.keys())
     status = ResourceStatus(
         baseline.revision, read_at=dict.fromkeys(baseline.sections, now), ids=live.ids, others=others

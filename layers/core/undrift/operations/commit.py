@@ -36,6 +36,15 @@ class Revision(Struct):
         return guard.resource
 
     @property
+    def first(self) -> bool:
+        """Whether it starts to guard the resource."""
+        return (
+            self.state is not State.PAUSED
+            and self.state is not State.RESUMED
+            and (self.old is None or bool(self.old.baseline.arrival))
+        )
+
+    @property
     def changes(self) -> list[Change]:
         old, new = (guard.baseline.items if guard else {} for guard in (self.old, self.new))
         return [Change(ref, old.get(ref), new.get(ref)) for ref in changed(old, new)]
@@ -59,13 +68,13 @@ def commit(runtime: Runtime, revisions: Sequence[Revision], operator: str, progr
 
 
 def _newly_guarded(revisions: Sequence[Revision]) -> dict[str, Guard]:
-    return {revision.resource: revision.new for revision in revisions if revision.new and not revision.old}
+    return {revision.resource: revision.new for revision in revisions if revision.new and revision.first}
 
 
 def _revise(runtime: Runtime, revisions: Sequence[Revision], operator: str, progress: Progress) -> None:
     """What joins a paused cluster or VPC is paused from its first moment."""
     if joining := _newly_guarded(revisions):
-        for guard, pause in owed_pauses(runtime, joining):
+        for guard, pause in owed_pauses(runtime, {r.resource: joining[r.resource] for r in revisions if not r.old}):
             guard.pause = pause
     store_all(runtime.table, _units(runtime, revisions, operator, runtime.clock.now()), progress)
 
@@ -134,6 +143,8 @@ def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
             announce(runtime, incident)
     kept = [revision.new for revision in revisions if revision.old and revision.new]
     runtime.queue.send(
-        Recheck(guard.resource) for guard in kept if guard.status.items or revisions[0].state is State.RESUMED
+        Recheck(guard.resource)
+        for guard in kept
+        if guard.status.items or guard.status.incidents or revisions[0].state is State.RESUMED
     )
     flush_soon(runtime)

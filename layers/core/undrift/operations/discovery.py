@@ -1,7 +1,7 @@
 """What `--cluster`, `--vpc` and `--all` stand for, as AWS has it now."""
 
 from undrift.aws.clients import Aws
-from undrift.impact.survey import footprint, named_vpc
+from undrift.impact.survey import footprint, named_cluster, named_vpc, vpc_of
 from undrift.kinds.registry import all_kinds
 from undrift.model.scope import cluster_in
 
@@ -13,3 +13,8 @@ def discover(aws: Aws, scope: str | None) -> list[str]:
         return sorted({resource for kind in in_order for resource in kind.members(aws, cluster)})
     vpc = None if scope is None else named_vpc(aws, scope)
     return sorted({resource for kind in all_kinds() for resource in kind.find(aws, vpc)})
+
+
+def vpc_of_scope(aws: Aws, scope: str) -> str:
+    name = cluster_in(scope)
+    return scope if name is None else vpc_of(named_cluster(aws, name))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from undrift.controller.apply import plan_edits
-from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
+from undrift.controller.compare import Progress, compare, drift_of, no_progress, read_whole
 from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import on_the_network
@@ -26,6 +26,7 @@ from undrift.model.plan import Plan
 from undrift.model.resource import Items, Live, Refused
 from undrift.model.status import Guard
 from undrift.policy import requests
+from undrift.policy.deletions import is_gone
 
 TURN = 120  # The longest that one turn of the loop may hold the lease.
 
@@ -59,21 +60,27 @@ class Result(NamedTuple):
     left: Items
 
 
-def plan_fix(
-    runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress
-) -> tuple[list[Job], list[str]]:
-    """A job for each drifted resource, whatever its mode, pause or holds; and the resources that are gone."""
+class Fixes(NamedTuple):
+    jobs: list[Job]
+    deleted: list[str]
+    following: dict[str, list[str]]  # By resource: the trusted changes that are left, since they wait to be followed.
+
+
+def plan_fix(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress) -> Fixes:
+    """A job for each drifted resource, whatever its mode, pause or holds."""
     found = list(compare(runtime.aws, guards, progress))
     drifted = {one.guard.resource: one for one in found if one.drift}
-    jobs = []
+    fixes = Fixes([], [one.guard.resource for one in found if one.live is None], {})
     for resource, live in read_whole(runtime.aws, drifted).items():
-        guard, refs = drifted[resource].guard, {item.ref for item in drifted[resource].drift}
-        drift = [item for item in differences(guard.baseline, live, guard.baseline.sections) if item.ref in refs]
-        obstacles = {item.ref: item.obstacle for item in drift if item.obstacle}
-        if drift:
-            changes = [Change(item.ref, item.found, item.want) for item in drift]
-            jobs.append(_job(runtime, guard, live, Reason.FIX, changes, obstacles))
-    return jobs, [one.guard.resource for one in found if one.live is None]
+        guard, refs = drifted[resource].guard, {drift.ref for drift in drifted[resource].drift}
+        drifts = [drift for drift in drift_of(guard, live, guard.baseline.sections) if drift.ref in refs]
+        if left := [d.ref for d in drifts if requests.is_being_followed(guard.status.item(d.ref), d.found)]:
+            fixes.following[resource] = left
+        if drifts := [drift for drift in drifts if drift.ref not in left]:
+            changes = [Change(drift.ref, drift.found, drift.want) for drift in drifts]
+            obstacles = {drift.ref: drift.obstacle for drift in drifts if drift.obstacle}
+            fixes.jobs.append(_job(runtime, guard, live, Reason.FIX, changes, obstacles))
+    return fixes
 
 
 def plan_undo(runtime: Runtime, incident_id: str) -> Job:
@@ -84,7 +91,7 @@ def plan_undo(runtime: Runtime, incident_id: str) -> Job:
         raise Refused(f"incident {incident.id} is {incident.state}: only a repair can be undone")
     guard = runtime.store.get(incident.resource)
     live = read_whole(runtime.aws, [incident.resource]).get(incident.resource)
-    if guard is None or live is None:
+    if guard is None or live is None or is_gone(guard, live):
         raise Refused(f"{incident.resource} is no longer guarded, or no longer exists", incident.resource)
     for change in incident.changes:
         if live.items.get(change.ref) != change.before:
@@ -94,10 +101,8 @@ def plan_undo(runtime: Runtime, incident_id: str) -> Job:
 
 def _job(runtime: Runtime, guard: Guard, live: Live, reason: Reason, changes: list[Change], obstacles: Items) -> Job:
     notes = {change.ref: change.note for change in changes if change.note}
-    if live.deleting:
-        obstacles = {change.ref: "the resource is being deleted" for change in changes}
     edits = {change.ref: change.after for change in changes if change.ref not in obstacles}
-    live, plan = plan_edits(runtime.aws, guard.baseline, replace(live, notes=live.notes | notes), edits)
+    live, plan = plan_edits(runtime.aws, guard, replace(live, notes=live.notes | notes), edits)
     return Job(guard.resource, reason, changes, plan + Plan(unfixable=obstacles), live, guard.baseline.vpc)
 
 

@@ -1,33 +1,54 @@
-"""Keeping an adopted cluster or VPC covered as its resources come and go."""
+"""Finding what is new in an adopted cluster or VPC. Each pass over a newcomer then sees whether it can be adopted."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
-from hashlib import sha256
+from contextlib import suppress
 
-from msgspec import json
 from msgspec.structs import replace
 
-from undrift.aws.clients import halving, is_transient
-from undrift.controller.compare import read_whole
+from undrift.aws.clients import is_transient
 from undrift.controller.runtime import Runtime
-from undrift.kinds.registry import kind_of
+from undrift.kinds.registry import all_kinds, kind_of
 from undrift.log import log
-from undrift.model.resource import Live, Policy, Refused
-from undrift.model.scope import Newcomer
-from undrift.operations.baselines import adopt_as_read
-from undrift.operations.commit import Revision, commit
-from undrift.operations.discovery import discover
+from undrift.model.event import Effect
+from undrift.model.resource import Arrival, Baseline, Policy, Refused
+from undrift.model.scope import Newcomer, cluster_in
+from undrift.model.status import Guard
+from undrift.operations.commit import extend_pauses
+from undrift.operations.discovery import discover, vpc_of_scope
+from undrift.storage.queue import Recheck
 
-# A new resource is still being set up for a while. Adopted too soon, the rest of that would be drift.
-SETTLED = 3600
+
+def _record(resource: str, policy: Policy, scope: str = "") -> Guard:
+    return Guard(Baseline(resource, tuple(kind_of(resource).section_names), {}, policy, arrival=Arrival(scope=scope)))
+
+
+def watch(runtime: Runtime, made: Effect) -> list[str]:
+    """Gives what a call has made a record, so that no later event about it is dropped. Returns its ids."""
+    if not runtime.scopes.names():
+        return [] if made.among else [made.target]
+    named = [r for kind in all_kinds() for r in kind.made_by(runtime.aws, made)] if made.among else [made.target]
+    for resource in named:
+        if not runtime.scopes.was_forgotten(resource):
+            runtime.store.change(None, _record(resource, Policy()))
+    return named
+
+
+def locate(runtime: Runtime, resource: str) -> None:
+    guard = runtime.store.get(resource)
+    if not guard or not guard.baseline.arrival or guard.baseline.arrival.scope:
+        return
+    cluster, vpc = kind_of(resource).cluster_of(resource), guard.baseline.vpc
+    for name in runtime.scopes.names():
+        with suppress(Refused):  # Its cluster is gone.
+            if cluster_in(name) == cluster or not vpc or vpc_of_scope(runtime.aws, name) == vpc:
+                cover(runtime, name)
 
 
 def cover(runtime: Runtime, name: str) -> None:
-    """Notes a scope's newcomers, and adopts those that have settled. If nothing is new, nothing is written."""
+    """Notes a scope's newcomers and members. If nothing is new, nothing is written."""
     version = runtime.scopes.version(name)
     if version is None:
         return
-    scope = version.scope
+    scope, now = version.scope, runtime.clock.now()
     try:
         found = set(discover(runtime.aws, name))
     except Exception as error:
@@ -36,70 +57,37 @@ def cover(runtime: Runtime, name: str) -> None:
         # A cluster may be made again under its name, and the next sweep asks again.
         log.info("Could not look for newcomers", extra={"scope": name, "reason": str(error)})
         return
-    strangers = found - set(scope.members)
-    if not strangers and not scope.waiting:
-        return
-    taken = runtime.store.guards(strangers).keys() | (strangers & runtime.scopes.forgotten().keys())
-    lives, now = _read(runtime, strangers - taken), runtime.clock.now()
-    waiting = {}
-    for resource, live in lives.items():
-        if fingerprint := _fingerprint(live):
-            earlier = scope.waiting.get(resource)
-            waiting[resource] = (
-                earlier if earlier and earlier.fingerprint == fingerprint else Newcomer(fingerprint, now)
-            )
-    settled = [lives[resource] for resource, newcomer in waiting.items() if now - newcomer.since >= SETTLED]
-    revisions = _adoptions(runtime, settled, scope.policy, name)
-
-    members = {*scope.members, *taken}
-    if taken:  # A member that has left is kept only while it is guarded.
-        members = (members & found) | runtime.store.guards(members - found).keys()
-    new = replace(scope, members=tuple(sorted(members)), waiting=waiting)
-    if new != scope or revisions:
-        version = runtime.scopes.replace(version, new)  # Unless someone has forgotten it or changed its policy.
-    if version and revisions and _committed(runtime, revisions):
-        adopted = {revision.resource for revision in revisions}
-        waiting = {resource: newcomer for resource, newcomer in waiting.items() if resource not in adopted}
-        runtime.scopes.replace(version, replace(new, members=tuple(sorted(members | adopted)), waiting=waiting))
-
-
-def _read(runtime: Runtime, resources: Collection[str]) -> dict[str, Live]:
-    """One broken newcomer stops no other."""
-    lives: dict[str, Live] = {}
-    for part, found in halving(partial(read_whole, runtime.aws), sorted(resources), lambda e: not is_transient(e)):
-        if isinstance(found, Exception):
-            log.warning("Could not read a newcomer", exc_info=found, extra={"resource": part[0]})
-        else:
-            lives |= found
-    return lives
-
-
-def _fingerprint(live: Live) -> str:
-    """Empty while it is changing, or has nothing to guard, as when a controller manages all of it."""
-    baseline = kind_of(live.resource).adopt(live)
-    if live.busy or live.deleting or not baseline.sections:
-        return ""
-    return sha256(json.encode(baseline, order="sorted")).hexdigest()[:16]
-
-
-def _adoptions(runtime: Runtime, lives: Sequence[Live], policy: Policy, scope: str) -> list[Revision]:
-    revisions = []
-    for live in lives:
-        try:
-            revisions += adopt_as_read(runtime, [live], policy)
-        except Refused as refusal:  # Such as one with an exclusive item that another baseline still claims.
-            log.warning("Could not adopt a newcomer", extra={"resource": live.resource, "reason": str(refusal)})
-    where = scope.replace("/", " ")
-    return [
-        replace(revision, detail=f"New in {where}, and unchanged for an hour. {revision.detail}")
-        for revision in revisions
+    # One that has been let go is a stranger again, since a cluster can be made again under the same ARN.
+    suspects = (found - set(scope.members)) | scope.waiting.keys() | {r for r in found if r.endswith(f":{name}")}
+    records = runtime.store.several(suspects)
+    guarded = {resource for resource, guard in records.items() if not guard.baseline.arrival}
+    unknown = (suspects & found) - guarded
+    forgotten = unknown & runtime.scopes.forgotten().keys() if unknown else set()
+    waiting = {resource: scope.waiting.get(resource, Newcomer(now)) for resource in sorted(unknown - forgotten)}
+    placed = [
+        r
+        for r in suspects - guarded
+        if _place(runtime, r, records.get(r), name if r in waiting else "", name, scope.policy)
     ]
+    if placed:
+        extend_pauses(runtime, runtime.store.several(placed))
+        runtime.queue.send(map(Recheck, sorted(placed)))
+
+    members = {*scope.members, *guarded, *forgotten} - waiting.keys()
+    if members != set(scope.members):  # A member that has left is kept only while it is guarded.
+        members = (members & found) | runtime.store.several(members - found).keys()
+    new = replace(scope, members=tuple(sorted(members)), waiting=waiting)
+    if new != scope:
+        runtime.scopes.replace(version, new)  # Unless someone has forgotten it or changed its policy.
 
 
-def _committed(runtime: Runtime, revisions: Sequence[Revision]) -> bool:
-    try:
-        commit(runtime, revisions, runtime.settings.role_arn)
-    except Refused as refusal:  # Another scope or an operator adopted one first. The next sweep takes the rest.
-        log.info("Newcomers were adopted meanwhile", extra={"reason": str(refusal)})
+def _place(runtime: Runtime, resource: str, record: Guard | None, scope: str, looking: str, policy: Policy) -> bool:
+    """Puts a newcomer in the scope that is looking, or with an empty one takes it out. True if that changed it."""
+    if record is None:
+        return bool(scope) and runtime.store.change(None, _record(resource, policy, scope))
+    old = record.baseline
+    assert old.arrival
+    if old.arrival.scope not in ("", looking) or (old.arrival.scope == scope and (not scope or old.policy == policy)):
         return False
-    return True
+    new = replace(old, policy=policy, revision=old.revision + 1, arrival=replace(old.arrival, scope=scope))
+    return runtime.store.change(record, replace(record, baseline=new))

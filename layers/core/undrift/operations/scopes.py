@@ -34,8 +34,12 @@ def remember(
 
 
 def select(runtime: Runtime, scope: str | None) -> dict[str, Guard]:
-    """The guarded resources that are in the scope, or once were. None selects all."""
-    guards = runtime.store.guards()
+    """The guarded resources that are in the scope, or once were. None selects all.
+
+    A newcomer counts once there is something to say about it.
+    """
+    records = runtime.store.guards(newcomers=True)
+    guards = {r: guard for r, guard in records.items() if not guard.baseline.arrival or guard.status.incidents}
     return guards if scope is None else _selected(runtime, scope, guards)
 
 
@@ -56,13 +60,17 @@ def owed_pauses(runtime: Runtime, guards: dict[str, Guard] | None = None) -> lis
     running = runtime.pauses.running()
     owed: dict[str, tuple[Guard, Pause]] = {}
     if running and guards is None:
-        guards = runtime.store.guards()
+        guards = {r: guard for r, guard in runtime.store.guards(newcomers=True).items() if _is_member(guard)}
     for scope, pause in sorted(running.items(), key=lambda pair: pair[1].until):
         short = {resource: guard for resource, guard in (guards or {}).items() if _lacks(guard.pause, pause)}
         with suppress(Refused):  # The cluster or VPC no longer exists.
             members = short if scope == EVERYTHING or not short else _selected(runtime, scope, short)
             owed |= {resource: (guard, pause) for resource, guard in members.items()}
     return list(owed.values())
+
+
+def _is_member(guard: Guard) -> bool:
+    return guard.baseline.arrival is None or bool(guard.baseline.arrival.scope)
 
 
 def _lacks(own: Pause | None, wide: Pause) -> bool:
@@ -77,7 +85,8 @@ def _scope_of(resource: str) -> str | None:
 
 def release(runtime: Runtime, scope: str | None) -> Release:
     """Only reads. Then `drop` its scopes, and forget its guards."""
-    guards, scopes = runtime.store.guards(), runtime.scopes.names()
+    guards = {r: guard for r, guard in runtime.store.guards(newcomers=True).items() if _is_member(guard)}
+    scopes = runtime.scopes.names()
     if scope is None:
         return Release(guards, {}, list(scopes))
     chosen = _selected(runtime, scope, guards)

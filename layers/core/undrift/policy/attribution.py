@@ -31,7 +31,7 @@ def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float)
         events = [e for e in in_effect(naming[ref] + broad, ref, item) if e.at >= int(drift.imported_at)]
         if item.trusted and not _still_trusted(item.trusted, events, ref, trusts):
             transitions.distrusted(status, ref)
-        found = _find(events, ref, status.items[ref], guard.baseline.items, trusts)
+        found = _find(events, ref, guard, trusts)
         followable = bool(found and found.trusted and found.exact) and not (drift.pinned and drift.found is None)
         named_at = max((event.done_at for event in events if event.names(ref)), default=0)
         transitions.attributed(status, ref, found, followable, named_at, now)
@@ -57,11 +57,12 @@ def _still_trusted(trusted: Attribution, events: list[Event], ref: str, trusts: 
     return trusts(trusted.caller, ref) and (not later or any(event.wrote(ref) == trusted.value for event in later))
 
 
-def _find(events: list[Event], ref: str, item: ItemStatus, baseline: Items, trusts: Trusts) -> Attribution | None:
+def _find(events: list[Event], ref: str, guard: Guard, trusts: Trusts) -> Attribution | None:
     """The latest call that named the item, provided that it left the value that was read.
 
     If it left another, then the read is stale or a later event is still to come, and nobody is named.
     """
+    item, baseline = guard.status.items[ref], guard.baseline.items
     found, earlier = item.found, item.attribution
     if item.trusted and item.trusted.value == found:
         return item.trusted
@@ -85,14 +86,16 @@ def _find(events: list[Event], ref: str, item: ItemStatus, baseline: Items, trus
         return None
     # Of callers who cannot be told apart, the one whose change is least likely to be undone.
     event = min(suspects, key=lambda event: (event.caller.console, not trusts(event.caller, ref)))
-    replaces = _displaces_unlisted(event, baseline) or _overwrites_deploy(event, events, ref, item, baseline)
+    replaces = _displaces_unlisted(event, guard) or _overwrites_deploy(event, events, ref, item, baseline)
     trusted = trusts(event.caller, ref)
     return Attribution(event.caller, event.call, event.id, event.at, found, bool(last), bool(exact), trusted, replaces)
 
 
-def _displaces_unlisted(event: Event, baseline: Items) -> bool:
+def _displaces_unlisted(event: Event, guard: Guard) -> bool:
     """Whether the call turned someone else's item into another. Removing the new one would lose both."""
-    rekeyed = any(write.key for write in event.effect.by_id)
+    baseline = guard.baseline.items
+    listed = {item_id for ref, item_id in guard.status.ids.items() if guard.wanted(ref) is not None}
+    rekeyed = any(write.key and write.id not in listed for write in event.effect.by_id)
     return rekeyed and any(value is None and ref not in baseline for ref, value in event.resolved.items())
 
 

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 from undrift.model import timers
 from undrift.model.decision import Decision, Follow, Objection, Question, Report, Request, Restore, Revert, Wait
 from undrift.model.incident import Reason
-from undrift.model.resource import Drift, Edits, Mode
+from undrift.model.resource import Arrival, Drift, Edits, Mode
 from undrift.model.status import Guard, ItemStatus
+from undrift.policy.newcomers import is_kept_out
 
 
 class Situation(Struct, frozen=True):
     """What bears on a decision besides the resource's record."""
 
     busy: bool = False  # An update is running.
-    deleting: bool = False
+    exposing: frozenset[str] = frozenset()  # Of a newcomer: the items that open it to the internet.
     braked: frozenset[str] = frozenset()  # The items that a brake stops.
     objections: dict[str, Objection] = {}  # The gate's.
     restores: dict[str, Restore] = {}
@@ -81,8 +82,8 @@ class _Case(Struct):
 
     def decide(self) -> Decision:
         item, by, pause = self.item, self.item.attribution, self.guard.pause
-        if self.situation.deleting:
-            return Wait(self.now + timers.DELIVERY)
+        if arrival := self.guard.baseline.arrival:
+            return self.newcomer(arrival)
         if self.situation.busy and not self.drift.metadata:
             return Wait(self.now + timers.POLL)
         # Until reads settle after a repair, drift that no new call explains may be the state from before it.
@@ -120,9 +121,7 @@ class _Case(Struct):
 
     def follow(self) -> Decision:
         item, review = self.item, self.item.review
-        # No two baselines may claim an exclusive item, so the one that loses it follows first.
-        turns = 2 if self.drift.exclusive and self.drift.want is None else 1
-        due = max(item.since, item.named_at) + turns * timers.FOLLOW
+        due = max(item.since, item.named_at) + timers.FOLLOW
         # Checked at first sight, so that a cut is announced at once, and again at the end of a deploy.
         stale = review.at < self.now and (self.now >= due or bool(review.objection))
         ask = Question.REVIEW if stale or not review.at else None
@@ -130,7 +129,16 @@ class _Case(Struct):
             return Report(Reason.NOT_FOLLOWED, review.objection, due if self.now < due else 0, ask)
         if ask:
             return Wait(self.now + timers.backoff(self.now - item.since), ask)
-        return Follow() if self.now >= due else Wait(due)
+        if self.now < due:
+            return Wait(due)
+        return Wait(0) if review.handing_over else Follow()
+
+    def newcomer(self, arrival: Arrival) -> Decision:
+        """Nothing is written or followed, and nothing is said of a resource that may be no concern of undrift's."""
+        item, exposes = self.item, self.drift.ref in self.situation.exposing
+        if arrival.scope and (item.hold or is_kept_out(self.guard, item, exposes)):
+            return Report(Reason.NEWCOMER)
+        return Wait(self.now + timers.DELIVERY if arrival.scope and exposes and not item.attribution else 0)
 
     def await_cause(self) -> Decision | None:
         """Gives an event time to arrive, then asks CloudTrail's history once before anything is decided."""
@@ -245,4 +253,4 @@ class _Case(Struct):
             return Report(Reason.BRAKE)
         if self.now < item.retry.at:
             return Wait(item.retry.at)
-        return Revert(self.guard.wanted(self.drift.ref), reason)
+        return Revert(self.drift.want, reason)

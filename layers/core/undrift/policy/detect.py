@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from undrift.model import timers
 from undrift.model.event import Event
 from undrift.model.resource import Drift, Live, section_of
@@ -35,12 +37,25 @@ def detect(
     for ref in status.items.keys() - drifted:
         _not_shown(status, ref, live, section_of(ref) in sections, now)
     events.resolve_ids(guard, live, sections, now)
-    attribute(guard, drifts, trusts, now)
+    drifts = explain(guard, drifts, trusts, now)
     if not live.busy:  # A running update shows the old values, though its call has been made.
         status.read_at |= dict.fromkeys(sections, now)
     status.missing_since = 0
-    events.prune(status, live, now)
+    events.prune(status, now)
     return drifts
+
+
+def explain(guard: Guard, drifts: list[Drift], trusts: Trusts, now: float) -> list[Drift]:
+    """Attributes the drift, and returns it against what is wanted now: a trusted change may have been superseded."""
+    attribute(guard, drifts, trusts, now)
+    remaining = []
+    for drift in drifts:
+        wanted, stored = guard.wanted(drift.ref), guard.baseline.items.get(drift.ref)
+        if drift.found == wanted == stored:
+            _end(guard.status, drift.ref, accepted=False)
+        else:
+            remaining.append(replace(drift, want=stored if wanted == drift.found else wanted))
+    return remaining
 
 
 def without_controllers(differences: list[Drift], live: Live, status: ResourceStatus) -> list[Drift]:

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection
 
-from undrift.model.resource import Baseline, Drift, Items, changed, section_of
+from msgspec.structs import replace
+
+from undrift.model.resource import Baseline, Drift, Items, changed, edited, section_of
+from undrift.model.status import Guard
 
 
 def diff(baseline: Baseline, live: Items, sections: Collection[str], open_ended: Collection[str] = ()) -> list[Drift]:
@@ -18,3 +21,23 @@ def diff(baseline: Baseline, live: Items, sections: Collection[str], open_ended:
         and (ref in baseline.items or section_of(ref) not in lenient)
         and not baseline.policy.ignores(ref)
     ]
+
+
+def with_trusted(guard: Guard, live: Items, sections: Collection[str]) -> Baseline:
+    """The baseline with each trusted change that has since been overwritten, even with the baseline's own value.
+
+    A revision by anyone else is the later word, so it ends the claim of a change that no read shows any more.
+    """
+    baseline, status = guard.baseline, guard.status
+    current = status.revision == baseline.revision
+    overwritten = {
+        ref: item.trusted.value
+        for ref, item in status.items.items()
+        if item.trusted and section_of(ref) in sections and live.get(ref) != item.trusted.value
+        if current or live.get(ref) != baseline.items.get(ref)
+    }
+    return (
+        replace(baseline, items=edited(baseline.items, overwritten))
+        if overwritten and not baseline.arrival
+        else baseline
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from undrift.model import timers
 from undrift.model.incident import State
 from undrift.model.status import Guard, ResourceStatus
+from undrift.policy import deletions, newcomers
 from undrift.policy.incidents import is_news
 
 
@@ -14,6 +15,9 @@ def next_due(guard: Guard) -> float | None:
     if guard.inbox or (status.items and status.revision != guard.baseline.revision):
         return 0
     due = [at for at in _timers(status) if at > status.passed_at]
+    if guard.baseline.arrival and not guard.baseline.arrival.read_at and not status.missing_since:
+        return 0
+    due += filter(None, (deletions.lookup_due(guard), newcomers.lookup_due(guard)))
     if guard.pause and not status.missing_since:
         # Drift with no cause counts as made during the pause, until a settled read since its end has shown none.
         settled = guard.pause.until + timers.SETTLE
@@ -24,7 +28,7 @@ def next_due(guard: Guard) -> float | None:
 
 def _timers(status: ResourceStatus) -> Iterator[float]:
     now = status.passed_at
-    yield status.missing_since + timers.CONFIRM
+    yield from (status.missing_since + timers.CONFIRM, status.adopt_at)
     for item in status.items.values():
         # A repair is verified, and drift that has vanished is looked for again, once reads have settled.
         yield from (item.due_at, item.retry.at, item.repairs.finished_at + timers.SETTLE, item.gone_at + timers.SETTLE)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.decision import Decision, Follow, Report, Revert
+from undrift.model.event import Event
 from undrift.model.finding import Severity, merged
 from undrift.model.incident import HOLDS, Caller, Change, Incident, Reason, State, new_id
 from undrift.model.plan import Plan
@@ -140,39 +141,43 @@ def describe(status: ResourceStatus, edits: Collection[str], plan: Plan, notes: 
             incident.steps, incident.filed = incident.steps + new, False
 
 
-def note_missing(guard: Guard, now: float) -> None:
-    """A resource is reported as deleted once, when a second read has not found it either."""
+def note_new_ids(status: ResourceStatus, ids: Mapping[str, str]) -> None:
+    for incident in of_items(status, ids.keys() & status.items.keys()):
+        incident.changes = [replace(change, new_id=ids.get(change.ref, change.new_id)) for change in incident.changes]
+
+
+def open_for_resource(guard: Guard, state: State, seen_at: float, by: Event | None, now: float) -> Incident:
+    """An incident about the resource as a whole. There is one of each state, and it names its caller once known."""
     status = guard.status
-    status.missing_since, status.updates = status.missing_since or now, {}
-    reported = any(incident.state is State.DELETED for incident in status.incidents.values())
-    if reported or now < status.missing_since + timers.CONFIRM:
-        return
-    for incident in status.incidents.values():
-        incident.detail = "The resource was deleted."
-    deleted = Incident(new_id(now), guard.resource, State.DELETED, status.missing_since)
-    if event := next((event for event in reversed(status.events) if not event.sections), None):
-        _name_caller(deleted, Attribution(event.caller, event.call, event.id, event.at, None))
-    status.incidents[deleted.id], status.events = deleted, []
-    transitions.deleted(status)
+    incident = status.incident(state) or Incident(new_id(now), guard.resource, state, seen_at)
+    incident.ended_at = None if incident.open else now
+    status.incidents[incident.id] = incident
+    if by and not incident.caller:
+        _name_caller(incident, Attribution(by.caller, by.call, by.id, by.at, None))
+    return incident
 
 
-def close(status: ResourceStatus, now: float) -> None:
+def close(guard: Guard, now: float) -> None:
     """Ends the incidents that have no item left."""
+    status = guard.status
     members: dict[str, list[ItemStatus]] = defaultdict(list)
     for item in status.items.values():
         members[item.incident].append(item)
     for incident in status.incidents.values():
         if incident.open:
-            _review(incident, members[incident.id], bool(status.missing_since), now)
+            _review(incident, members[incident.id], guard, now)
     for ref, item in status.items.items():
         if item.incident and not (item.incident in status.incidents and status.incidents[item.incident].open):
             transitions.filed(status, ref, "")
 
 
-def _review(incident: Incident, items: list[ItemStatus], missing: bool, now: float) -> None:
+def _review(incident: Incident, items: list[ItemStatus], guard: Guard, now: float) -> None:
     if incident.state is State.DELETED:
-        if not missing:
+        if not guard.status.missing_since:
             incident.move(State.RESOLVED, now, detail="The resource exists again.")
+    elif incident.state is State.REMADE:
+        if not guard.status.missing_since and not guard.baseline.arrival:
+            incident.move(State.RESOLVED, now, detail="It was accepted as it is.")
     elif incident.state is State.REPAIRING and incident.reason is Reason.UNDO and items:
         if not any(item.write for item in items):
             incident.move(State.HELD, now)

@@ -42,7 +42,7 @@ def meant(item: ItemStatus, neighbours: Iterable[Guard]) -> str:
     if by.caller.automation:
         return "It came from Lambda, Systems Manager, Config or Step Functions, as automated containment does."
     for guard in neighbours:
-        deletions = [(e.caller, e.at) for e in (*guard.status.events, *guard.inbox) if not e.sections]
+        deletions = [(e.caller, e.at) for e in (*guard.status.events, *guard.inbox) if e.deletes]
         deletions += [
             (i.caller, i.changed_at or i.seen_at)
             for i in guard.status.incidents.values()

@@ -6,10 +6,15 @@ from undrift.model import timers
 from undrift.model.decision import Decision, Report, Request, Wait
 from undrift.model.incident import Change, Reason
 from undrift.model.resource import Drift, Items, Live, Refused
-from undrift.model.status import Guard, RequestStatus, ResourceStatus
+from undrift.model.status import Guard, ItemStatus, RequestStatus, ResourceStatus
 from undrift.policy import transitions
 
 HARMFUL = "as the cluster is now, it would cause an outage; `--force` writes it anyway"
+FOLLOWING = "a trusted caller changed it, and the baseline is about to follow"
+
+
+def is_being_followed(item: ItemStatus, found: str | None) -> bool:
+    return item.trusted is not None and item.trusted.value == found and not item.review.objection
 
 
 def take(request: Request, guard: Guard, live: Live, drifts: list[Drift], now: float) -> tuple[Request, list[Drift]]:
@@ -59,13 +64,13 @@ def _ending(
 ) -> str | None:
     """Why the change will not be written. Empty if it need not be, and None if it may still have to be."""
     found = live.items.get(change.ref)
-    if live.deleting:
-        return "the resource is being deleted"
     if found == change.after:
         # Someone else may have seen to it. But until reads have settled, this one may be from before the drift.
         return "" if now >= request.made_at + timers.SETTLE and not status.items[change.ref].write else None
     if found != change.before:
         return "it changed again after the plan was shown"
+    if request.reason is Reason.FIX and is_being_followed(status.items[change.ref], found):
+        return FOLLOWING
     if request.reason is Reason.FIX and (drift is None or drift.want != change.after):
         return "its baseline changed after the plan was shown"
     return None

@@ -80,6 +80,11 @@ def aged(status: ResourceStatus, ref: str, now: float) -> None:
         _set(status, ref, copy=None)
 
 
+def disowned(status: ResourceStatus, ref: str, found: str | None, by: Attribution | None, now: float) -> None:
+    """A newcomer's item is taken out of what it was first seen to hold, and so has drifted all along."""
+    _reopen(status, ref, found=found, since=now, attribution=by, hold=Hold(Reason.NEWCOMER))
+
+
 def deleted(status: ResourceStatus) -> None:
     status.items.clear()
 
@@ -108,8 +113,8 @@ def looked_up(status: ResourceStatus, ref: str, answered: bool, now: float) -> N
     _set(status, ref, lookup=Lookup(now, now if answered else status.items[ref].lookup.answered_at))
 
 
-def reviewed(status: ResourceStatus, ref: str, objection: str, now: float) -> None:
-    _set(status, ref, review=Review(now, objection))
+def reviewed(status: ResourceStatus, ref: str, review: Review) -> None:
+    _set(status, ref, review=review)
 
 
 # What is decided.

@@ -44,7 +44,13 @@ class Reopen(Struct, frozen=True, tag="reopen"):
     vpc: str
 
 
-Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen
+class Locate(Struct, frozen=True, tag="locate"):
+    """Find out which adopted cluster or VPC a new resource has joined, if any."""
+
+    resource: str
+
+
+Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate
 
 
 def decode(body: str) -> Message:

@@ -1,12 +1,14 @@
 """Guarded resources in the table: each one's baseline, status, pause, inbox and lease."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
 from undrift.model.event import Event
-from undrift.model.resource import Baseline, key_of, section_of
+from undrift.model.resource import Baseline, key_of, section_of, within
 from undrift.model.status import Guard, Pause, ResourceStatus
 from undrift.storage import lease
 from undrift.storage.migrations import status_from_format_1
@@ -55,6 +57,7 @@ def decode(item: Json) -> Guard:
         int(number_in(item, "seq")),
         item.get("holder", {}).get("S", ""),
         number_in(item, "lease_until"),
+        int(number_in(item, "writes")),
     )
 
 
@@ -69,10 +72,13 @@ def claims(baseline: Baseline) -> list[str]:
 
 
 def other_names(guard: Guard) -> list[str]:
-    """What an event may say in place of the resource's id: its name, an exclusive item's key, or AWS's id for that."""
-    baseline, ids = guard.baseline, guard.status.ids
-    held = {ref: ids[ref] for ref in _exclusive(baseline.resource, ids)}
-    return sorted({*baseline.names, *held.values(), *map(key_of, [*held, *claims(baseline)])})
+    """What an event may say in place of the resource's id: its name, an exclusive item's key or id, or a value."""
+    baseline, status, kind = guard.baseline, guard.status, kind_of(guard.resource)
+    ids = [*status.ids.items(), *((ref, old) for old, (ref, _) in status.displaced_ids.items())]
+    exclusive = set(_exclusive(guard.resource, (ref for ref, _ in ids)))
+    values = (within(baseline.items, section.name).values() for section in kind.sections if section.known_by_value)
+    held = [item_id for ref, item_id in ids if ref in exclusive]
+    return sorted({*baseline.names, *held, *map(key_of, [*exclusive, *claims(baseline)]), *chain.from_iterable(values)})
 
 
 def _attributes(guard: Guard, *, baseline: bool = False, status: bool = False) -> dict[str, Json]:
@@ -101,12 +107,14 @@ class Store:
         items = self.table.query(GUARDS, "sk > :after", after=text(after)) if after else self.table.query(GUARDS)
         return ((item["sk"]["S"], item) for item in items)
 
-    def guards(self, resources: Collection[str] | None = None) -> dict[str, Guard]:
+    def guards(self, resources: Collection[str] | None = None, newcomers: bool = False) -> dict[str, Guard]:
         """Those of these resources that are guarded, or all."""
         if resources is not None and len(resources) <= 10:
-            return {guard.resource: guard for guard in filter(None, map(self.get, resources))}
-        wanted = None if resources is None else set(resources)
-        return {resource: decode(item) for resource, item in self.records() if wanted is None or resource in wanted}
+            found: Iterable[Guard] = filter(None, map(self.get, resources))
+        else:
+            wanted = None if resources is None else set(resources)
+            found = (decode(item) for resource, item in self.records() if wanted is None or resource in wanted)
+        return {guard.resource: guard for guard in found if newcomers or not guard.baseline.arrival}
 
     def several(self, resources: Iterable[str]) -> dict[str, Guard]:
         """As `guards`, in one round trip for each hundred."""
@@ -129,18 +137,60 @@ class Store:
         except ConditionFailed:
             return None
 
-    def save(self, guard: Guard, *, revised: bool = False, release: bool = False) -> None:
-        """The journal write: stores the status, which has taken in the inbox, unless something has moved."""
+    def post(self, resource: str, event: Event) -> None:
+        """Leaves an event for the next pass."""
+        values = {"events": {"L": [pack(event)]}, "one": number(1), "format": number(FORMAT)}
+        with suppress(ConditionFailed):
+            params = expressions("SET inbox = list_append(inbox, :events) ADD seq :one", KNOWN, **values)
+            self.table.write("UpdateItem", Key=key(GUARDS, resource), **params)
+
+    def change(self, old: Guard | None, new: Guard | None) -> bool:
+        """One record, with no audit. False if someone else was first."""
+        ((verb, params),) = action(old, new).items()
+        try:
+            self.table.write(f"{verb}Item", **params)
+        except ConditionFailed:
+            return False
+        return True
+
+    def save(
+        self,
+        guard: Guard,
+        *,
+        revised: bool = False,
+        writing: bool = False,
+        release: bool = False,
+        others: Sequence[tuple[Guard, Guard]] = (),
+    ) -> None:
+        """The journal write: stores the status, which has taken in the inbox, unless something has moved.
+
+        `others` are records, before and after, whose baselines must change in the same transaction.
+        """
         values = _attributes(guard, baseline=revised, status=True) | {"inbox": NOTHING}
+        values |= {"writes": number(guard.writes + 1)} if writing else {}
         update = _assign(values) + " REMOVE recollection" + (", holder, lease_until" if release else "")
         values |= {"holder": text(guard.holder), "seq": number(guard.sequence)}
+        params = {
+            "Key": key(GUARDS, guard.resource),
+            **expressions(update, "holder = :holder AND seq = :seq", **values),
+        }
         try:
-            params = expressions(update, "holder = :holder AND seq = :seq", **values)
-            self.table.write("UpdateItem", Key=key(GUARDS, guard.resource), **params)
+            if others:
+                self.table.transact([{"Update": params}, *(action(old, new) for old, new in others)])
+            else:
+                self.table.write("UpdateItem", **params)
         except ConditionFailed as failure:
-            if failure.item and (newer := decode(failure.item)).holder == guard.holder:
+            stored = self.table.get(GUARDS, guard.resource) if others else failure.item
+            if stored and (newer := decode(stored)).holder == guard.holder:
                 raise Moved(newer) from None
             raise LeaseLost from None
+        guard.writes += writing
+
+    def remove(self, guard: Guard) -> None:
+        """By the lease's holder. Unlike `forget`, it leaves no mark: a namesake may be adopted."""
+        with suppress(ConditionFailed):
+            params = expressions("", "holder = :holder", holder=text(guard.holder))
+            self.table.write("DeleteItem", Key=key(GUARDS, guard.resource), **params)
 
     def keep(self, guard: Guard) -> Guard:
         """Stores the status whatever has come since, and returns the record as it is now."""
@@ -179,6 +229,9 @@ def action(old: Guard | None, new: Guard | None) -> Json:
         values = _attributes(new, baseline=True) if new else {}
         condition, known = "revision = :known", old.baseline.revision
     condition, expected = f"{condition} AND {KNOWN}", {"known": number(known), "format": number(FORMAT)}
+    if old.fenced:
+        condition += " AND (attribute_not_exists(writes) OR writes = :writes)"
+        expected["writes"] = number(old.writes)
     if new is None:
         return {"Delete": {"Key": key(GUARDS, old.resource), **expressions("", condition, **expected)}}
     params = expressions(_assign(values) + " ADD seq :one", condition, one=number(1), **expected, **values)

@@ -70,6 +70,10 @@ def _deleted(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(request.params["autoScalingGroupName"].text, among=request.arn("autoscaling", ""))
 
 
+def _created(request: LoggedRequest) -> Iterator[Effect]:
+    return (replace(effect, born=True) for effect in _deleted(request))
+
+
 def scaling_groups(aws: Aws, **params: object) -> Iterator[Json]:
     return aws.pages("autoscaling", "DescribeAutoScalingGroups", "AutoScalingGroups", MaxRecords=100, **params)
 
@@ -103,6 +107,7 @@ class ScalingGroup(Kind):
     arn, label = "autoscaling:autoScalingGroup:", "{path[1]}"
     link = "ec2/home?region={region}#AutoScalingGroupDetails:id={path[1]}"
     sections = (GROUP_TAGS,)
+    creations = (Call("autoscaling", "CreateAutoScalingGroup", _created),)
     deletions = (Call("autoscaling", "DeleteAutoScalingGroup", _deleted),)
     reads = ("autoscaling:DescribeAutoScalingGroups", "ec2:DescribeSubnets")
     errors: ClassVar = {"ResourceContention": Failure.RETRYABLE, "ResourceInUse": Failure.RETRYABLE}
@@ -116,6 +121,10 @@ class ScalingGroup(Kind):
         arn = described["AutoScalingGroupARN"]
         # It has a status only while it is being deleted.
         return Live(arn, {}, names=(_name(arn),), deleting=bool(described.get("Status")))
+
+    def made_by(self, aws: Aws, effect: Effect) -> list[str]:
+        named = [effect.target] if ":autoscaling:" in effect.among else []
+        return [g["AutoScalingGroupARN"] for name in named for g in scaling_groups(aws, AutoScalingGroupNames=[name])]
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         subnets = {s["SubnetId"] for s in aws.describe("DescribeSubnets", "Subnets", "vpc-id", [vpc] if vpc else [])}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, deletion
+from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, creation, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, EntryWrite
 from undrift.kinds.ec2.associations import Associations, Holders
@@ -220,6 +220,7 @@ class NetworkAcl(Ec2Kind):
         ),
         ec2_tags(*TERRAFORM),
     )
+    creations = (creation("ec2", "CreateNetworkAcl", lambda r: r.response["networkAcl"]["networkAclId"].text),)
     deletions = (
         deletion("ec2", "DeleteNetworkAcl", lambda r: r.params["networkAclId"].text),
         Call("ec2", "DeleteVpc", lambda r: [Effect(r.params["vpcId"].text, among="acl-")]),

@@ -63,6 +63,8 @@ class Associations(NamedTuple):
             undo_writes=("ec2:DisassociateRouteTable",) if self.has_main else (),
             other_arns=(SUBNET.arn,),
             exclusive=True,
+            new_ids=self._new_ids,
+            import_id="{key}/{resource}" if self.has_main else "{id}",
             validate=self._validate,
             obstacle=self._obstacle,
         )
@@ -111,6 +113,11 @@ class Associations(NamedTuple):
         existing = SUBNET.read(aws, [subnet for subnet in lost if f"subnets/{subnet}" not in ids], ())
         notes = {ref: holder[f"{self.noun}Id"] for ref, holder in holders.items()}
         return Reading({}, ids, notes, details=(Unassociated(set(existing)), Holders(holders))).added_to(live)
+
+    def _new_ids(self, step: Step, reply: Json) -> Items:
+        """Terraform cannot import the association that makes a table the main one."""
+        made = reply.get("NewAssociationId") or reply.get("AssociationId")
+        return {ref: made for ref in step.refs if made and not key_of(ref).startswith(VPC.prefix)}
 
     def moves(self, live: Live, target: Items) -> Plan:
         steps, unfixable = [], {}

@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Footprint, Reading, Section, Shape, called
+from undrift.kinds.base import Footprint, Reading, Section, Shape, called, creation
 from undrift.kinds.controllers import controller_owned
 from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
 from undrift.kinds.ec2.group_calls import DELETION, rule_calls
@@ -77,6 +77,36 @@ def _revoke(live: Live, direction: str, keys: list[str]) -> list[Step]:
     return [Step("ec2", f"RevokeSecurityGroup{direction.title()}", params, refs)] if keys else []
 
 
+def _edited_in_place(live: Live, direction: str, adds: list[str], removals: list[str]) -> dict[str, str]:
+    """Each missing rule whose id an unwanted one has now, with that one."""
+    by_id = {live.ids.get(f"{direction}/{key}"): key for key in removals}
+    earlier = {key: live.earlier_ids.get(f"{direction}/{key}", "") for key in adds}
+    # Of two forms that one rule has had, only one can have it back.
+    return {key: by_id.pop(rule_id) for key, rule_id in earlier.items() if rule_id in by_id}
+
+
+def _modify(live: Live, direction: str, pairs: dict[str, str], descriptions: Items) -> list[Step]:
+    """A rule that is changed in place keeps its tags, and the id by which Terraform knows it."""
+    rules = [
+        {
+            "SecurityGroupRuleId": live.ids[f"{direction}/{now}"],
+            "SecurityGroupRule": Reach.parse(key).request(descriptions[key]),
+        }
+        for key, now in pairs.items()
+    ]
+    refs = tuple(f"{direction}/{key}" for pair in pairs.items() for key in pair)
+    return (
+        [Step("ec2", "ModifySecurityGroupRules", {"GroupId": live.resource, "SecurityGroupRules": rules}, refs)]
+        if rules
+        else []
+    )
+
+
+def _new_ids(step: Step, reply: Json) -> Items:
+    made = reply.get("SecurityGroupRules", ())
+    return {f"{section_of(step.refs[0])}/{from_listing(rule).key}": rule["SecurityGroupRuleId"] for rule in made}
+
+
 def _plan(live: Live, target: Items) -> Plan:
     """Add in both directions, then revoke by id: revoking by properties can succeed without removing anything."""
     first: list[Step] = []
@@ -85,10 +115,12 @@ def _plan(live: Live, target: Items) -> Plan:
     for direction in DIRECTIONS:
         have, want = within(live.items, direction), within(target, direction)
         adds, removals = sorted(want.keys() - have.keys()), sorted(have.keys() - want.keys())
+        pairs = _edited_in_place(live, direction, adds, removals)
+        adds, removals = sorted(set(adds) - pairs.keys()), sorted(set(removals) - set(pairs.values()))
         spare = _spare(removals, adds, have) if live.full and adds else []
         if spare is None:
             why = "the group is full, and no unwanted rule can go first without cutting traffic"
-            unfixable |= {f"{direction}/{key}": why for key in adds + removals}
+            unfixable |= {f"{direction}/{key}": why for key in (*adds, *removals, *pairs, *pairs.values())}
             continue
         first += _revoke(live, direction, spare)
         restore = _write(live, "AuthorizeSecurityGroup", direction, spare, have)
@@ -96,6 +128,8 @@ def _plan(live: Live, target: Items) -> Plan:
             first.append(replace(step, restore=next(iter(restore), None)))
         reworded = sorted(key for key in want.keys() & have.keys() if want[key] != have[key])
         first += _write(live, "UpdateSecurityGroupRuleDescriptions", direction, reworded, want)
+        # It takes the present form away too, so it waits with the removals until every add has succeeded.
+        last += _modify(live, direction, pairs, want)
         last += _revoke(live, direction, sorted(set(removals) - set(spare)))
     return Plan([first + last] if first or last else [], unfixable)
 
@@ -138,8 +172,9 @@ def _rules(direction: str, field: str) -> Section:
         parse=parse,
         plan=_plan,
         reads=("ec2:DescribeSecurityGroupRules",),
-        writes=tuple(f"ec2:{verb}{direction.title()}" for verb in verbs),
-        other_arns=("ec2:security-group-rule/",),
+        writes=(*(f"ec2:{verb}{direction.title()}" for verb in verbs), "ec2:ModifySecurityGroupRules"),
+        new_ids=_new_ids,
+        other_arns=("ec2:security-group-rule/", "ec2:prefix-list/"),
         cuts=cuts,
     )
 
@@ -166,6 +201,7 @@ class SecurityGroup(Ec2Kind):
         _rules("egress", "IpPermissionsEgress"),
         replace(ec2_tags(*TERRAFORM), parse=_tags),
     )
+    creations = (creation("ec2", "CreateSecurityGroup", lambda r: r.response["groupId"].text),)
     deletions = (DELETION,)
     reads = ("ec2:DescribeSecurityGroups",)
     errors: ClassVar = {

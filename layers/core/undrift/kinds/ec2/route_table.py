@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, deletion
+from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, creation, deletion
 from undrift.kinds.ec2.associations import Associations
 from undrift.kinds.ec2.base import Ec2Kind, ec2_id, ec2_tags
 from undrift.model.event import UNSHOWN, ById, Effect
@@ -114,6 +114,16 @@ def _route_written(request: LoggedRequest) -> Iterator[Effect]:
         yield Effect(table, vague=True)
     else:
         yield Effect(table, {f"routes/{destination}": UNSHOWN if target.startswith("i-") else target or None})
+
+
+def _loses_target(name: str, parameter: str) -> Call:
+    """Routes to it become blackholes, with no call on their table."""
+
+    def effects(request: LoggedRequest) -> Iterator[Effect]:
+        target = request.params[parameter].text
+        yield Effect(target, orphans=(target, route_value(target, blackhole=True)), among="rtb-")
+
+    return Call("ec2", name, effects, indexed=False)
 
 
 def _associated(request: LoggedRequest) -> Iterator[Effect]:
@@ -232,7 +242,13 @@ ROUTES = Section(
     Shape.LIST,
     called("route"),
     terraform=(*TERRAFORM, "aws_route"),
-    calls=tuple(Call("ec2", f"{verb}Route", _route_written) for verb in ("Create", "Replace", "Delete")),
+    calls=(
+        *(Call("ec2", f"{verb}Route", _route_written) for verb in ("Create", "Replace", "Delete")),
+        _loses_target("DeleteNatGateway", "natGatewayId"),
+        _loses_target("DetachInternetGateway", "internetGatewayId"),
+        _loses_target("DeleteVpcPeeringConnection", "vpcPeeringConnectionId"),
+    ),
+    known_by_value=True,
     parse=_parse,
     prepare=_prepare,
     plan=_plan,
@@ -258,6 +274,7 @@ class RouteTable(Ec2Kind):
         ),
         ec2_tags(*TERRAFORM),
     )
+    creations = (creation("ec2", "CreateRouteTable", lambda r: r.response["routeTable"]["routeTableId"].text),)
     deletions = (deletion("ec2", "DeleteRouteTable", lambda r: r.params["routeTableId"].text),)
     reads = ("ec2:DescribeRouteTables",)
     errors: ClassVar = {

@@ -83,6 +83,13 @@ class Reach(NamedTuple):
     def __str__(self) -> str:
         return f"{self.service} {self.peer}"
 
+    def request(self, description: str) -> Json:
+        """As ModifySecurityGroupRules takes it: whole, since what is left out is reset."""
+        rule = {name: value for name, value in self.permission("", "").items() if not isinstance(value, list)}
+        by_cidr = "CidrIpv6" if self.ipv6 else "CidrIpv4"
+        field = by_cidr if self.is_cidr else "ReferencedGroupId" if self.is_group else "PrefixListId"
+        return {"FromPort": -1, "ToPort": -1} | rule | {field: self.peer, "Description": description}
+
     def permission(self, description: str, account: str) -> Json:
         permission: Json = {"IpProtocol": "-1" if self.service.protocol == -1 else self.service.name}
         if self.service.ports or self.service.is_icmp:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds import tags
-from undrift.kinds.base import Item, Kind, Section, Selector, Update
+from undrift.kinds.base import Item, Kind, Section, Selector, Sent, Update
 from undrift.model.plan import Failure, Step
 from undrift.model.resource import Items, Live, Refused, within
 
@@ -102,7 +102,7 @@ def described(aws: Aws, noun: str, **names: str) -> Json | None:
 class EksKind(Kind):
     noun: str
     batch = 100  # One call each.
-    indexed = False
+    indexed, vital = False, True
     errors: ClassVar = {
         # One update at a time, even while the status is ACTIVE.
         "ResourceInUseException": Failure.RETRYABLE,
@@ -121,12 +121,12 @@ class EksKind(Kind):
     def cluster_of(self, resource: str) -> str:
         return resource.split("/")[1]
 
-    def send(self, aws: Aws, step: Step, attempt: str) -> str:
+    def send(self, aws: Aws, step: Step, attempt: str) -> Sent:
         if not step.starts_update:
             return super().send(aws, step, attempt)
         # botocore would invent a new token on each call, and a retry after a crash would be a second update.
         token = sha256(f"{attempt} {step.params}".encode()).hexdigest()
-        return str(aws.call("eks", step.operation, **step.params, clientRequestToken=token)["update"]["id"])
+        return Sent(aws.call("eks", step.operation, **step.params, clientRequestToken=token)["update"]["id"])
 
     def progress(self, aws: Aws, resource: str, update: str) -> Update:
         names = self.names(resource)

@@ -7,7 +7,19 @@ from typing import ClassVar, NamedTuple
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, called, deletion, switched_off
+from undrift.kinds.base import (
+    Call,
+    Footprint,
+    Hazard,
+    Item,
+    Reading,
+    Section,
+    Shape,
+    called,
+    creation,
+    deletion,
+    switched_off,
+)
 from undrift.kinds.ec2.rules import INTERNET
 from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, cluster_names, described, eks_arn, eks_tags
 from undrift.kinds.values import one_of, switch
@@ -268,6 +280,7 @@ class EksCluster(EksKind):
     pattern, arn, label = eks_arn(r"cluster/[\w-]+"), "eks:cluster/", "{path[1]}"
     link = "eks/home?region={region}#/clusters/{path[1]}"
     sections = (SETTINGS, LOGGING, eks_tags("aws_eks_cluster"))
+    creations = (creation("eks", "CreateCluster", _cluster),)
     deletions = (deletion("eks", "DeleteCluster", _cluster),)
     reads = ("eks:DescribeCluster", "eks:DescribeUpdate", "eks:ListClusters")
 
@@ -277,7 +290,9 @@ class EksCluster(EksKind):
     def identify(self, described: Json) -> Live:
         vpc, status = described.get("resourcesVpcConfig", {}).get("vpcId", ""), described["status"]
         busy = status in ("CREATING", "PENDING", "UPDATING")
-        return Live(described["arn"], {}, vpc, busy=busy, deleting=status == "DELETING")
+        return Live(
+            described["arn"], {}, vpc, busy=busy, deleting=status == "DELETING", born=described["createdAt"].timestamp()
+        )
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         found = (described(aws, "Cluster", name=name) for name in cluster_names(aws))

@@ -7,7 +7,19 @@ from typing import ClassVar, NamedTuple, Self
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.autoscaling.scaling_group import scaling_groups
-from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, Unmapped, called, items_of
+from undrift.kinds.base import (
+    Call,
+    Footprint,
+    Hazard,
+    Item,
+    Reading,
+    Section,
+    Shape,
+    Unmapped,
+    called,
+    creation,
+    items_of,
+)
 from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, described, eks_arn, eks_tags
 from undrift.kinds.eks.cluster import EksCluster
 from undrift.model.event import Effect
@@ -228,6 +240,7 @@ class Nodegroup(EksKind):
     pattern, arn, label = eks_arn(r"nodegroup/[\w-]+/[\w-]+/[\w-]+"), "eks:nodegroup/", "{path[1]}/{path[2]}"
     link = "eks/home?region={region}#/clusters/{path[1]}/nodegroups/{path[2]}"
     sections = (SETTINGS, LABELS, TAINTS, eks_tags("aws_eks_node_group"))
+    creations = (creation("eks", "CreateNodegroup", lambda r: r.response["nodegroup"]["nodegroupArn"].text),)
     deletions = (Call("eks", "DeleteNodegroup", lambda r: [Effect(_name(r), among=r.arn("eks", "nodegroup/"))]),)
     reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate", "eks:ListNodegroups")
 

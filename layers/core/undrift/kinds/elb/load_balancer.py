@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json, batches, error_code, halving
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds.base import Call, Footprint, Item, Kind, Reading, Section, Selector, Shape, called, deletion
-from undrift.kinds.controllers import controller_owned, tagged_for
+from undrift.kinds.controllers import BALANCER_CONTROLLER, controller_owned, tagged_for
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.elb.attributes import ATTRIBUTES, worth_listing
 from undrift.kinds.elb.web_acl import ABSENT, ATTACHED, ELB, WEB_ACL, takes_one
 from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
 from undrift.model.event import Effect
+from undrift.model.incident import Caller
 from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Baseline, Items, Live, Refused, changed, section_of, within
 
@@ -141,12 +142,17 @@ def _guardable(balancers: Iterable[tuple[Json, Items]]) -> list[str]:
     return [arn for arn, tags in arns if takes_one(arn) or not controller_owned(tags)]
 
 
+def _created(request: LoggedRequest) -> list[Effect]:
+    return [Effect(made["loadBalancerArn"].text, born=True) for made in request.response["loadBalancers"].each()]
+
+
 class LoadBalancer(Kind):
     name = "load balancer"
     pattern = rf"arn:aws[a-z-]*:{ELB}:[a-z0-9-]+:\d{{12}}:loadbalancer/(?:app|net|gwy)/[\w-]+/\w+"
     arn, label = f"{ELB}:loadbalancer/", "{path[1]}/{path[2]}"
     link = "ec2/home?region={region}#LoadBalancer:loadBalancerArn={id}"
     sections = (WEB_ACL, SECURITY_GROUPS, ATTRIBUTES, BALANCER_TAGS)
+    creations = (Call(ELB, "CreateLoadBalancer", _created),)
     deletions = (deletion(ELB, "DeleteLoadBalancer", _arn),)
     reads = (f"{ELB}:DescribeLoadBalancers",)
     # A new web ACL or load balancer takes seconds to minutes to reach WAF.
@@ -167,6 +173,11 @@ class LoadBalancer(Kind):
         own = [(balancer, tags) for balancer, tags in _with_tags(aws, cluster.vpc) if tagged_for(cluster.name, tags)]
         cluster.groups.update(group for balancer, _ in own for group in balancer.get("SecurityGroups", ()))
         return _guardable(own)
+
+    def owned_by(self, baseline: Baseline, caller: Caller) -> bool:
+        """`adopt` guards only the web ACL of a controller's. Its user agent can spare no other an alert."""
+        controller = not caller.console and bool(BALANCER_CONTROLLER.search(caller.agent))
+        return controller and baseline.sections == ("web_acl",)
 
     def adopt(self, live: Live) -> Baseline:
         """A controller keeps rewriting all but the web ACL. Having no web ACL is not worth enforcing."""

@@ -1,0 +1,123 @@
+"""The part of a pass that concerns a whole resource: one that is new, and one that is gone."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from undrift.controller.compare import trusts
+from undrift.controller.follow import rivals
+from undrift.controller.lookups import ask_about_resource
+from undrift.controller.runtime import Runtime
+from undrift.impact.changes import exposing
+from undrift.kinds.controllers import is_eks
+from undrift.kinds.registry import kind_of
+from undrift.model import timers
+from undrift.model.event import Event
+from undrift.model.incident import Caller, State
+from undrift.model.resource import Drift, Live, edited
+from undrift.model.status import Guard
+from undrift.policy import deletions, incidents, newcomers, transitions
+from undrift.storage.queue import Locate, Recheck
+
+
+def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> bool:
+    """True if it is to be let go."""
+    kind, baseline, status = kind_of(guard.resource), guard.baseline, guard.status
+    if (deletions.lookup_due(guard) or now + 1) <= now:
+        ask_about_resource(runtime, guard, now)
+    event, reported = deletions.deletion(guard), status.incident(State.DELETED)
+    if event and guard.resource == baseline.vpc and not (reported and reported.caller):
+        _tell_contents(runtime, guard.resource, event)
+
+    def may_delete(caller: Caller) -> bool:
+        return trusts(baseline, caller) or kind.owned_by(baseline, caller)
+
+    leaving = deletions.note_gone(guard, live, kind.vital, may_delete, now)
+    if leaving and guard.resource == baseline.vpc:
+        runtime.scopes.put(guard.resource, None)
+    return leaving
+
+
+def _tell_contents(runtime: Runtime, vpc: str, event: Event) -> None:
+    """What a VPC is made with goes with it, and has no call of its own."""
+    inside = [resource for resource, guard in runtime.store.guards().items() if guard.baseline.vpc == vpc != resource]
+    for resource in inside:
+        runtime.store.post(resource, event)
+    runtime.queue.send(map(Recheck, inside))
+
+
+def watch(runtime: Runtime, guard: Guard, live: Live, now: float) -> None:
+    """Brings what a newcomer is compared with up to date."""
+    arrival, kind = guard.baseline.arrival, kind_of(guard.resource)
+    assert arrival
+    if not arrival.read_at:
+        newcomers.first_read(guard, live, [ref for ref in live.items if kind.section(ref).exclusive], now)
+    newcomers.note_creator(guard)
+    if (newcomers.lookup_due(guard) or now + 1) <= now:
+        ask_about_resource(runtime, guard, now)
+        newcomers.note_creator(guard)
+    if arrival.scope:
+        newcomers.disown(guard, exposing(guard.resource, guard.baseline.items), partial(trusts, guard.baseline), now)
+
+
+def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> bool:
+    """Adopts a newcomer if its time has come. True if it has joined nothing, and is to be let go."""
+    arrival, status = guard.baseline.arrival, guard.status
+    assert arrival
+    if not arrival.scope:
+        # It is looked for among the scopes once after each burst of calls on it. Each sweep looks too.
+        quiet = max(newcomers.last_call(guard), arrival.read_at) + timers.QUIET / 2
+        if status.adopt_at < quiet:
+            runtime.queue.send([Locate(guard.resource)], quiet - now)
+        status.adopt_at = quiet
+        return now >= quiet + timers.SETTLED
+    creator = status.creator
+    trusted = bool(creator and (trusts(guard.baseline, creator.caller) or is_eks(creator.caller)))
+    status.adopt_at = max(newcomers.ready_at(guard, trusted), now + timers.DELIVERY / 2 if live.busy else 0)
+    if now >= status.adopt_at and not _succeeds_deleted(runtime, guard, now):
+        _adopt(runtime, guard, live, drifts, trusted, now)
+    return False
+
+
+def _succeeds_deleted(runtime: Runtime, guard: Guard, now: float) -> bool:
+    """What takes the name of a resource whose deletion was not trusted waits for `accept`."""
+    kind, baseline = kind_of(guard.resource), guard.baseline
+    namesakes = (other for name in baseline.names for other in runtime.store.starting_with(kind.prefix or "arn:", name))
+    deleted = (other for other in namesakes if other.status.missing_since and other.baseline.vpc == baseline.vpc)
+    if not guard.status.incident(State.REMADE) and not any(kind_of(other.resource) is kind for other in deleted):
+        return False
+    remade = incidents.open_for_resource(guard, State.REMADE, now, None, now)
+    remade.caller = guard.status.creator.caller if guard.status.creator else None
+    return True
+
+
+def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], trusted: bool, now: float) -> None:
+    """An item that another baseline has stays drift. If a trusted caller moved it, it is then followed."""
+    old, status = guard.baseline, guard.status
+    assert old.arrival
+    held = {drift.ref for drift in drifts if drift.exclusive}
+    claimed = {
+        ref
+        for rival in rivals(runtime, guard, held)
+        if not rival.status.missing_since
+        for ref in held & rival.baseline.items.keys()
+    }
+    if not trusted and any(status.items[ref].trusted is None for ref in claimed):
+        return
+    items = edited(old.items, newcomers.first_items(guard, drifts, claimed, trusted))
+    others = {ref: live.items[ref] for ref in live.others - items.keys()}
+    first = kind_of(guard.resource).adopt(replace(live, items=items | others))
+    if not first.sections:  # A controller manages all that it has so far.
+        return
+    notes = {ref: note for ref, note in (old.notes | live.notes).items() if ref in first.items}
+    guard.baseline = replace(
+        first, policy=old.policy, revision=old.revision + 1, notes=notes, vpc=old.vpc, names=old.names, born=old.born
+    )
+    for drift in drifts:
+        if first.items.get(drift.ref) == drift.found:
+            transitions.settled(status, drift.ref)
+    notice = incidents.open_for_resource(guard, State.ADOPTED, now, None, now)
+    why = "made by a trusted caller" if trusted else "unchanged for an hour"
+    notice.detail = f"New in {old.arrival.scope.replace('/', ' ')}, and {why}. Mode {old.policy.mode}."
+    status.adopt_at, status.creator = now + timers.SOON, None  # The next pass decides on what is left as drift.
