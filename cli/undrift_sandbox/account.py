@@ -85,7 +85,10 @@ class Account:
     notifications: list[Alert] = field(default_factory=list)  # Published, and not yet delivered.
     updates: list[Update] = field(default_factory=list)
     failing_updates: int = 0
-    update_seconds: float = 5
+    update_seconds: float = 5  # For which an EKS update runs, and a cluster or nodegroup is DELETING.
+    create_seconds: float = 0  # For which a new one is CREATING.
+    pending: list[tuple[float, Callable[[], None]]] = field(default_factory=list)  # What EKS will do, and when.
+    births: dict[str, float] = field(default_factory=dict)  # The latest `createdAt` of each EKS ARN.
     resized: dict[str, float] = field(default_factory=dict)  # Auto Scaling groups, and when EKS will notice.
     size_delay: float = 0  # For which a nodegroup still reports the size that its group had before.
     history_delay: float = 120  # AWS says that events show in about five minutes; most take two.

@@ -8,6 +8,7 @@ ACCOUNT = "123456789012"
 REGION = "us-east-1"
 
 CONSOLE = "console"
+EKS = "role-AWSServiceRoleForAmazonEKS"
 FIREWALL_MANAGER = "role-AWSServiceRoleForFMS"
 
 # Service-linked roles, and the service that assumes each. The service is also part of the role's path.

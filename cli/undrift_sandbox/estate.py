@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from undrift.aws.clients import Json
-from undrift_sandbox.callers import ACCOUNT, FIREWALL_MANAGER, REGION
+from undrift_sandbox.callers import ACCOUNT, EKS, FIREWALL_MANAGER, REGION
 from undrift_sandbox.gaps.nodegroups import IMAGE, SERVICE_ROLE
 
 if TYPE_CHECKING:
@@ -14,7 +14,6 @@ CLUSTER = "demo"
 BUILDER = "role-provisioner"
 ZONES = [REGION + letter for letter in "abc"]
 
-EKS = "role-AWSServiceRoleForAmazonEKS"
 LOAD_BALANCER_CONTROLLER = "role-aws-load-balancer-controller"
 LOAD_BALANCER_CONTROLLER_AGENT = "elbv2.k8s.aws/v2.8.1 aws-sdk-go/1.50.8 (go1.22.3; linux; amd64)"
 AUTOSCALER = "role-cluster-autoscaler"

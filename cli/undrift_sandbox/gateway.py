@@ -2,6 +2,7 @@
 
 import re
 from copy import deepcopy
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -44,11 +45,12 @@ def answer(account: Account, raw_request: Any) -> Reply:
         if logged or status >= 400:
             call.reply = _parse(call, request, (status, headers, body))
             call.error = call.reply.get("Error", {}).get("Code")
+        # Gaps normalise parameters in place, but CloudTrail logs what was sent, and before the calls that it causes.
+        if logged:
+            trail.log(account, replace(call, params=sent))
         if not call.error:
             gaps.after(account, call)
-        call.params = sent  # Gaps normalise parameters in place, but CloudTrail logs what was sent.
-        if logged:
-            trail.log(account, call)
+        call.params = sent
         return status, headers, body
 
 

@@ -14,6 +14,7 @@ from undrift.aws.clients import Json
 from undrift_sandbox import trail, triggers
 from undrift_sandbox.account import Account, Alert, Message
 from undrift_sandbox.functions import Function
+from undrift_sandbox.gaps import lifetimes
 from undrift_sandbox.template import Template
 
 POLL_SECONDS = 0.02
@@ -81,7 +82,8 @@ class Pump:
                 continue
             if self._clock.now() >= end:
                 return
-            wake = min(end, self._next_sweep, *(message.due for message in self._account.messages))
+            timers = [message.due for message in self._account.messages] + [due for due, _ in self._account.pending]
+            wake = min(end, self._next_sweep, *timers)
             self._clock.sleep(max(wake - self._clock.now(), 0))
 
     def run(self, stop: threading.Event) -> None:
@@ -97,6 +99,7 @@ class Pump:
 
     def _step(self) -> bool:
         account = self._account
+        lifetimes.finish_due(account)
         self._notify()
         with self._lock:
             event = account.events.pop(0) if account.events else None

@@ -22,7 +22,7 @@ from undrift_sandbox.callers import CONSOLE
 from undrift_sandbox.deploy import WEBHOOK_PARAMETER, deploy, start_trail
 from undrift_sandbox.estate import BUILDER, Estate, build
 from undrift_sandbox.functions import Function
-from undrift_sandbox.gaps import tags
+from undrift_sandbox.gaps import lifetimes, tags
 from undrift_sandbox.pump import Pump
 from undrift_sandbox.server import SLACK_PATH, Server
 from undrift_sandbox.template import Template
@@ -156,6 +156,7 @@ class Sandbox:
             _SNAPSHOTS[key] = self.account.moto.snapshot(), estate
         snapshot, self._estate = _SNAPSHOTS[key]
         account = self.account = Account(self.clock, Backends(snapshot), self.client, self.template.outputs())
+        lifetimes.date_estate(account)
         webhook = {"Name": WEBHOOK_PARAMETER, "Value": self.url + SLACK_PATH, "Type": "SecureString"}
         self.client("ssm", BUILDER).put_parameter(**webhook)
         account.calls.clear()

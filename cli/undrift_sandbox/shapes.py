@@ -8,6 +8,7 @@ from moto.core.utils import get_service_model
 
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Call
+from undrift_sandbox.clock import moment
 
 # Newer EC2 calls are logged as their query string, wrapped in `<Action>Request`.
 WRAPPED = ("ModifySecurityGroupRules", "NatGateway", "TransitGateway", "PrefixList", "Endpoint", "Template")
@@ -20,6 +21,12 @@ EC2_NAMES = {
     "UserIdGroupPairs": "groups",
     "Protocol": "aclProtocol",
     "InstanceIds": "instancesSet",
+}
+# The same, for a member of one shape only: by the shape's name and the member's.
+EC2_OWN_NAMES = {
+    ("CreateSecurityGroupRequest", "Description"): "groupDescription",
+    ("NetworkAcl", "IsDefault"): "isDefault",
+    ("NetworkAclEntry", "Protocol"): "aclProtocol",
 }
 # Members that are logged as `{}` when they were not sent.
 EC2_ALWAYS = {
@@ -43,12 +50,30 @@ def request_parameters(call: Call) -> Json:
 def response_elements(call: Call, request_id: str) -> Json | None:
     shape = get_service_model(call.service).operation_model(call.operation).output_shape
     if call.service != "ec2":
-        return _camel(call.reply, shape) or None
+        return _as_first_answered(call, _camel(call.reply, shape)) or None
     reply = _items(call.reply, shape, request=False) if call.reply else {"return": True}
+    if call.operation == "CreateSecurityGroup":
+        reply = {"return": True} | reply
     if _is_wrapped(call):
         namespace = {"xmlns": "http://ec2.amazonaws.com/doc/2016-11-15/"}
         return {f"{call.operation}Response": {**namespace, "requestId": request_id, **reply}}
     return {"requestId": request_id} | {"_return" if k == "return" else k: v for k, v in reply.items()}
+
+
+def _as_first_answered(call: Call, reply: Json) -> Json:
+    """AWS answers a creation before it has made the parts, so the record names none of them."""
+    match call.service, call.operation:
+        case "eks", "CreateCluster":
+            cluster = reply["cluster"]
+            del cluster["resourcesVpcConfig"]["clusterSecurityGroupId"], cluster["endpoint"], cluster["identity"]
+            cluster |= {"status": "CREATING", "certificateAuthority": {}}
+        case "eks", "CreateNodegroup":
+            del reply["nodegroup"]["resources"]
+            reply["nodegroup"]["status"] = "CREATING"
+        case "elbv2", "CreateLoadBalancer":
+            at = moment(call.time)
+            reply["loadBalancers"][0]["createdTime"] = f"{at:%b} {at.day}, {at:%Y} {at.hour % 12 or 12}:{at:%M:%S %p}"
+    return reply
 
 
 def _is_wrapped(call: Call) -> bool:
@@ -80,6 +105,7 @@ def _items(value: Json, shape: Any, *, request: bool) -> Json:
     logged: Json = {}
     for name, member in shape.members.items():
         key = EC2_NAMES.get(name, _lower(name)) if request else member.serialization.get("name", _lower(name))
+        key = EC2_OWN_NAMES.get((shape.name, name), key)
         if name not in value:
             logged |= {key: {}} if request and name in EC2_ALWAYS else {}
         elif member.type_name == "list":

@@ -172,6 +172,7 @@ def test_nodegroups_come_and_go_with_their_scaling_groups(box, eks):
     new = {"clusterName": "demo", "nodegroupName": "new", "subnets": box.estate.private_subnets}
     (created,) = eks.create_nodegroup(**new, nodeRole=role)["nodegroup"]["resources"]["autoScalingGroups"]
     eks.delete_nodegroup(**WORKERS)
+    box.clock.sleep(5)
     groups = box.client("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
     assert {group["AutoScalingGroupName"] for group in groups} == {
         box.estate.scaling_groups[0],

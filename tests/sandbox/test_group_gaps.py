@@ -61,6 +61,46 @@ def test_a_modified_rule_keeps_its_id_and_its_type_of_peer(ec2, group, refused):
     assert refused(ec2.modify_security_group_rules, **change(ReferencedGroupId=group)) == "InvalidParameterValue"
 
 
+def modified(rule, **fields):
+    return {"SecurityGroupRuleId": rule["SecurityGroupRuleId"], "SecurityGroupRule": HTTPS | fields}
+
+
+@pytest.fixture
+def pair(ec2, group):
+    """Two rules, each with a tag."""
+    tagged = [{"ResourceType": "security-group-rule", "Tags": [{"Key": "team", "Value": "shop"}]}]
+    permissions = cidrs("10.1.0.0/16", "10.2.0.0/16")
+    ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=permissions, TagSpecifications=tagged)
+    return ingress(ec2, group)
+
+
+def test_rules_that_are_modified_together_keep_their_ids_and_tags(ec2, group, pair):
+    changes = [{"CidrIpv4": "10.3.0.0/16"}, {"CidrIpv4": "10.2.0.0/16", "ToPort": 444}]
+    rules = [modified(rule, **change) for rule, change in zip(pair, changes, strict=True)]
+    ec2.modify_security_group_rules(GroupId=group, SecurityGroupRules=rules)
+    assert ingress(ec2, group) == [rule | change for rule, change in zip(pair, changes, strict=True)]
+    assert pair[0]["Tags"] == [{"Key": "team", "Value": "shop"}]
+
+
+@pytest.mark.parametrize(
+    ("which", "fields", "code"),
+    [
+        (1, {"CidrIpv4": "10.3.0.0/16"}, "InvalidPermission.Duplicate"),
+        (1, {"CidrIpv6": "::/0"}, "InvalidParameterValue"),
+        (1, {"CidrIpv4": "10.4.0.0/16", "IpProtocol": "-1"}, "InvalidParameterValue"),
+        (1, {"CidrIpv4": "10.4.0.0/16", "FromPort": 444}, "InvalidParameterValue"),
+        (1, {}, "InvalidParameterCombination"),
+        (0, {"CidrIpv4": "10.4.0.0/16"}, "InvalidParameterValue"),
+        (2, {"CidrIpv4": "10.4.0.0/16"}, "InvalidSecurityGroupRuleId.NotFound"),
+    ],
+)
+def test_one_bad_modification_stops_the_others(ec2, group, pair, refused, which, fields, code):
+    second = [*pair, {"SecurityGroupRuleId": "sgr-00000000"}][which]
+    rules = [modified(pair[0], CidrIpv4="10.3.0.0/16"), modified(second, **fields)]
+    assert refused(ec2.modify_security_group_rules, GroupId=group, SecurityGroupRules=rules) == code
+    assert ingress(ec2, group) == pair
+
+
 def test_a_revoke_with_one_unknown_rule_removes_nothing(ec2, group, refused):
     ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=cidrs("10.0.0.0/8"))
     (rule,) = ingress(ec2, group)

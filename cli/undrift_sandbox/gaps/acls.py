@@ -50,7 +50,17 @@ def check_ids(account: Account, call: Call) -> None:
         account.moto.ec2.get_network_acl(id)
 
 
-@follows("ec2", "CreateNetworkAcl", "CreateVpc", "AssociateVpcCidrBlock")
+@answers("ec2", "CreateNetworkAcl")
+def create(account: Account, call: Call) -> Json:
+    """The reply lists the final denies."""
+    acl = account.moto.ec2.create_network_acl(call.params["VpcId"])
+    for specification in call.params.get("TagSpecifications", ()):
+        acl.add_tags({tag["Key"]: tag.get("Value", "") for tag in specification["Tags"]})
+    add_fixed_entries(account, call)
+    return {"NetworkAcl": acl}
+
+
+@follows("ec2", "CreateVpc", "AssociateVpcCidrBlock")
 def add_fixed_entries(account: Account, call: Call) -> None:
     """Every ACL ends in a deny for each IP family. With IPv6, the default one also gains an allow."""
     ec2 = account.moto.ec2

@@ -47,6 +47,37 @@ def drop_associations(account: Account, call: Call) -> None:
         table._associations = {id: other for id, other in table._associations.items() if other != subnet}
 
 
+@checks("ec2", "DeleteVpc")
+def keep_occupied(account: Account, call: Call) -> None:
+    """moto looks only for subnets, route tables and VPN gateways."""
+    ec2 = account.moto.ec2
+    vpc = ec2.get_vpc(call.params["VpcId"])
+    groups = [group for group in ec2.groups[vpc.id].values() if group.name != "default"]
+    acls = [acl for acl in ec2.network_acls.values() if acl.vpc_id == vpc.id and not acl.default]
+    gateways = [gateway for gateway in ec2.internet_gateways.values() if gateway.vpc is vpc]
+    message = f"The vpc '{vpc.id}' has dependencies and cannot be deleted."
+    require(not (groups or acls or gateways), "DependencyViolation", message)
+
+
+@checks("ec2", "DeleteNetworkAcl")
+def keep_default_acl(account: Account, call: Call) -> None:
+    acl = account.moto.ec2.get_network_acl(call.params["NetworkAclId"])
+    require(not acl.default, INVALID, f"cannot delete default network ACL {acl.id}")
+
+
+@checks("ec2", "DeleteRouteTable")
+def keep_main_table(account: Account, call: Call) -> None:
+    table = account.moto.ec2.get_route_table(call.params["RouteTableId"])
+    message = f"The routeTable '{table.id}' has dependencies and cannot be deleted."
+    require(not table.main_association_id, "DependencyViolation", message)
+
+
+@checks("ec2", "DeleteNatGateway")
+def check_gateway(account: Account, call: Call) -> None:
+    id = call.params["NatGatewayId"]
+    require(id in account.moto.ec2.nat_gateways, "NatGatewayNotFound", f"The Nat Gateway {id} was not found")
+
+
 @follows("ec2", "DeleteVpc")
 def drop_default_acl(account: Account, call: Call) -> None:
     ec2 = account.moto.ec2

@@ -1,17 +1,22 @@
 """EKS clusters."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from ipaddress import IPv4Network, ip_network
 from itertools import combinations, pairwise
 from typing import Any
 
 from botocore import xform_name
+from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Json
+from undrift_sandbox import trail
 from undrift_sandbox.account import Account, Call, Refusal
+from undrift_sandbox.callers import EKS
+from undrift_sandbox.gaps import lifetimes
 from undrift_sandbox.gaps.groups import admit_itself
-from undrift_sandbox.gaps.table import answers, checks, require
-from undrift_sandbox.gaps.updates import INVALID, submit
+from undrift_sandbox.gaps.table import answers, follows, require
+from undrift_sandbox.gaps.updates import INVALID, is_updating, submit
 
 LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
 AUTHENTICATION_MODES = ("CONFIG_MAP", "API_AND_CONFIG_MAP", "API")
@@ -78,13 +83,42 @@ def create(account: Account, call: Call) -> Json:
     group = ec2.create_security_group(group_name, "EKS created security group", vpc, tags, force=True)
     admit_itself(group)
     cluster.resources_vpc_config["clusterSecurityGroupId"] = group.id
+    lifetimes.begin(account, call, cluster)
     return {"cluster": cluster}
 
 
-@checks("eks", "DeleteCluster")
-def keep_protected(account: Account, call: Call) -> None:
+@follows("eks", "CreateCluster")
+def log_group(account: Account, call: Call) -> None:
+    """The group has an `aws:` tag, which no client may ask for, so `create` made it and only its record is left."""
+    network = call.reply["cluster"]["resourcesVpcConfig"]
+    group = account.moto.ec2.get_security_group_from_id(network["clusterSecurityGroupId"])
+    tags = [{"Key": key, "Value": value} for key, value in account.moto.ec2.tags[group.id].items()]
+    params = {
+        "GroupName": group.name,
+        "Description": group.description,
+        "VpcId": group.vpc_id,
+        "TagSpecifications": [{"ResourceType": "security-group", "Tags": tags}],
+    }
+    reply = {"GroupId": group.id, "SecurityGroupArn": group.arn, "Tags": tags}
+    account.calls.append(Call(EKS, "ec2", "CreateSecurityGroup", params, call.time, reply=reply))
+    trail.log(account, account.calls[-1])
+
+
+@answers("eks", "DeleteCluster")
+def delete(account: Account, call: Call) -> Json:
     cluster = account.moto.eks.describe_cluster(call.params["name"])
     require(not cluster.deletion_protection, "InvalidRequestException", "Deletion protection is enabled.")
+    require(not cluster.nodegroups, "ResourceInUseException", "Cluster has nodegroups attached")
+    require(not is_updating(account, cluster), "ResourceInUseException", "The cluster has an update in progress.")
+
+    def remove() -> None:
+        del account.moto.eks.clusters[cluster.name]
+        with suppress(ClientError):  # EKS leaves behind a group that another group's rule names.
+            group = cluster.resources_vpc_config["clusterSecurityGroupId"]
+            account.client("ec2", EKS).delete_security_group(GroupId=group)
+
+    lifetimes.end(account, call, cluster, remove)
+    return {"cluster": cluster}
 
 
 @answers("eks", "UpdateClusterConfig")

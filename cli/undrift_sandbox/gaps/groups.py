@@ -72,20 +72,31 @@ def redescribe(account: Account, call: Call) -> Json:
 @answers("ec2", "ModifySecurityGroupRules")
 def modify(account: Account, call: Call) -> Json:
     group, _ = _target(account, call)
-    changed = {}
-    for change in call.params["SecurityGroupRules"]:
+    changes, changed = call.params.get("SecurityGroupRules"), {}
+    require(changes, "MissingParameter", "The request must contain the parameter securityGroupRules")
+    for change in changes or ():
         old = _by_id(group.ingress_rules + group.egress_rules, change["SecurityGroupRuleId"])
-        wanted = change.get("SecurityGroupRule", {})
-        peers = [(type, wanted[field]) for type, (_, field) in PEERS.items() if field in wanted]
-        require(len(peers) == 1, "InvalidParameterCombination", "A rule has exactly one peer.")
-        require(peers[0][0] == _match_of(old).type, INVALID, f"Invalid rule type for rule '{old.id}'.")
-        changed[old.id] = _rule(group, _match(wanted, *peers[0]), wanted, old.is_egress)
-        changed[old.id].id = old.id
+        require(old.id not in changed, INVALID, f"The rule '{old.id}' must not appear multiple times.")
+        changed[old.id] = _modified(group, old, change.get("SecurityGroupRule", {}))
     both = [[changed.get(r.id, r) for r in rules] for rules in (group.ingress_rules, group.egress_rules)]
     for rules in both:
         _check_whole(account, rules)
     group.ingress_rules, group.egress_rules = both
     return {"Return": True}
+
+
+def _modified(group: Any, old: Any, wanted: Json) -> Any:
+    """The request is the whole rule, so a description that it leaves out is lost. Tags hang on the id, and stay."""
+    peers = [(type, wanted[field]) for type, (_, field) in PEERS.items() if field in wanted]
+    require(len(peers) == 1, "InvalidParameterCombination", "A rule has exactly one peer.")
+    require(peers[0][0] == _match_of(old).type, INVALID, f"Invalid rule type for rule '{old.id}'.")
+    match = _match(wanted, *peers[0])
+    ports = {wanted.get("FromPort", -1), wanted.get("ToPort", -1)}
+    require(match.protocol != "-1" or ports == {-1}, INVALID, "You may not specify all protocols and specific ports.")
+    owner = old.source_group if match.peer == _match_of(old).peer else {}  # The request cannot name an account.
+    rule = _rule(group, match, owner | wanted, old.is_egress)
+    rule.id = old.id
+    return rule
 
 
 @answers("ec2", "DescribeSecurityGroupRules")
@@ -118,7 +129,9 @@ def describe_groups(account: Account, call: Call) -> Json:
 
 @checks("ec2", "DeleteSecurityGroup")
 def keep_referenced(account: Account, call: Call) -> None:
-    id = call.params.get("GroupId")
+    group, _ = _target(account, call)
+    id = group.id
+    require(group.name != "default", "CannotDelete", f'the specified group: "{id}" cannot be deleted by a user')
     for rule in account.moto.ec2.describe_security_group_rules([], {}):
         used = rule.group_id != id and _match_of(rule).peer == id
         require(not used, "DependencyViolation", f"resource {id} has a dependent object")

@@ -1,15 +1,23 @@
 """EKS managed nodegroups, each with a real Auto Scaling group behind it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+
+from botocore import xform_name
+from botocore.exceptions import ClientError
+from moto.utilities.aws_headers import gen_amzn_requestid_long
 
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
+from undrift_sandbox.gaps import lifetimes
 from undrift_sandbox.gaps.table import EVERY, answers, checks, follows, require
 from undrift_sandbox.gaps.updates import INVALID, submit, target_of
 
 SERVICE_ROLE = "role-AWSServiceRoleForAmazonEKSNodegroup"
 IMAGE = "ami-12c6146b"  # One of moto's own.
+# The parameters of CreateNodegroup that moto's backend does not take.
+SET_AFTERWARDS = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
 
 
 def _group_name(nodegroup: Any) -> str:
@@ -33,12 +41,23 @@ def check_references(account: Account, call: Call) -> None:
     require(known or not wanted, INVALID, "The launch template does not exist.")
 
 
+@answers("eks", "CreateNodegroup")
+def create(account: Account, call: Call) -> Json:
+    params = {xform_name(name): value for name, value in call.params.items()}
+    later = {name: params.pop(name, None) for name in map(xform_name, SET_AFTERWARDS)}
+    version = account.moto.eks.describe_cluster(params["cluster_name"]).version
+    nodegroup = account.moto.eks.create_nodegroup(**{"version": version} | params)
+    vars(nodegroup).update(later, remote_access=params.get("remote_access"))
+    del nodegroup.resources["remoteAccessSecurityGroup"]  # moto makes up an id.
+    lifetimes.begin(account, call, nodegroup)
+    gen_amzn_requestid_long()  # moto's own answer draws one, and the estate's published ids are the draws after it.
+    return {"nodegroup": nodegroup}
+
+
 @follows("eks", "CreateNodegroup")
 def create_group(account: Account, call: Call) -> None:
     nodegroup = target_of(account, call)
     cluster, name = nodegroup.cluster_name, _group_name(nodegroup)
-    del nodegroup.resources["remoteAccessSecurityGroup"]  # moto makes up an id.
-    nodegroup.remote_access = call.params.get("remoteAccess")
     if template := nodegroup.launch_template:
         template_id = template["id"]
     else:
@@ -64,12 +83,26 @@ def create_group(account: Account, call: Call) -> None:
     )
 
 
-@follows("eks", "DeleteNodegroup")
-def delete_group(account: Account, call: Call) -> None:
-    name = call.reply["nodegroup"]["resources"]["autoScalingGroups"][0]["name"]
-    if name in account.moto.autoscaling.autoscaling_groups:
-        client = account.client("autoscaling", SERVICE_ROLE)
-        client.delete_auto_scaling_group(AutoScalingGroupName=name, ForceDelete=True)
+@answers("eks", "DeleteNodegroup")
+def delete(account: Account, call: Call) -> Json:
+    nodegroup = target_of(account, call)
+    name = _group_name(nodegroup)
+
+    def remove() -> None:
+        account.moto.eks.delete_nodegroup(nodegroup.cluster_name, nodegroup.nodegroup_name)
+        with suppress(ClientError):  # Someone else may have deleted it first.
+            client = account.client("autoscaling", SERVICE_ROLE)
+            client.delete_auto_scaling_group(AutoScalingGroupName=name, ForceDelete=True)
+
+    lifetimes.end(account, call, nodegroup, remove)
+    return {"nodegroup": nodegroup}
+
+
+@checks("autoscaling", "CreateAutoScalingGroup")
+def keep_existing(account: Account, call: Call) -> None:
+    """moto would put the new group in the old one's place."""
+    taken = call.params["AutoScalingGroupName"] in account.moto.autoscaling.autoscaling_groups
+    require(not taken, "AlreadyExists", "AutoScalingGroup by this name already exists")
 
 
 @checks("autoscaling", "DescribeAutoScalingGroups")

@@ -20,13 +20,17 @@ def target_of(account: Account, call: Call) -> Any:
     return eks.describe_nodegroup(cluster, nodegroup) if nodegroup else eks.describe_cluster(cluster)
 
 
+def is_updating(account: Account, target: Any) -> bool:
+    return any(each.target is target and each.described["status"] == "InProgress" for each in account.updates)
+
+
 def submit(account: Account, call: Call, prepare: Callable[[Any], tuple[str, Json, Callable[[], None]]]) -> Json:
     """`prepare(target)` checks the request, and gives the update's type, parameters and effect."""
     target, token = target_of(account, call), call.params.get("clientRequestToken")
     own = [update for update in account.updates if update.target is target]
     if repeated := [update for update in own if token and update.token == token]:
         return {"update": repeated[0].described}
-    busy = target.status != "ACTIVE" or any(update.described["status"] == "InProgress" for update in own)
+    busy = target.status != "ACTIVE" or is_updating(account, target)
     require(not busy, "ResourceInUseException", "Cannot update because another operation is in progress.")
     type, params, apply = prepare(target)
     described = {
