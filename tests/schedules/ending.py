@@ -59,6 +59,7 @@ def _left_rightly(world, guard, ref, found, incident):
     tied = any(int(edit.at) == int(last.at) and (edit.caller, edit.after) != (last.caller, found) for edit in edits)
     # Nothing sends undrift to the history for a call that changed nothing, and whose event was lost.
     unnoticed = len(edits) > 1 and edits[-2].after == found and last.event not in facts.deliveries.heard
+    unnoticed = unnoticed or _form_unknown(facts, resource, ref)
     knowable = last and last.shown and not tied and not unnoticed and last.at > facts.decreed[resource, ref]
     pinned = ref in baseline.pins
     trusted = bool(last) and last.caller == TRUSTED and bool(baseline.policy.trust) and not (pinned and found is None)
@@ -70,6 +71,15 @@ def _left_rightly(world, guard, ref, found, incident):
         require(not console and not anyones, f"liveness: {ref} is neither reverted nor held, but {outcome}")
     if incident.state != "alerted":
         require(_grounds(world, resource, ref)[incident.reason], f"liveness: nothing warrants {ref} being {outcome}")
+
+
+def _form_unknown(facts, resource, ref):
+    """The last call gave only a rule's id, and neither an event nor a read said that it was this item again."""
+    *_, before, last = [None, None, *facts.edits[resource, ref]]
+    if not before or not last.by_id or last.after is not None or not before.by_id:
+        return False
+    read = any(before.at <= state.since < last.at for _, state in facts.deliveries.seen(resource, ref))
+    return not read and before.event not in facts.deliveries.heard
 
 
 def _grounds(world, resource, ref):

@@ -18,7 +18,8 @@ class Edit(NamedTuple):
     event: str
     after: str | None
     shown: bool  # Whether its record names the item, or else a rule id that undrift had read.
-    implied: bool  # The call went by the id of a rule that had been this item, before it was modified.
+    by_id: bool = False  # Its record has only the rule's id.
+    implied: bool = False  # The call went by the id of a rule that had been this item, before it was modified.
 
 
 class Facts:
@@ -28,6 +29,9 @@ class Facts:
         self.deliveries = Deliveries(clock)
         self.guards = {}  # Each resource's record, as the table last had it.
         self.decreed = defaultdict(float)  # When an operator last set each item's baseline.
+        self.decreed_on = defaultdict(
+            float
+        )  # When that operator had read the item. A later deploy may still be followed.
         self.accepted = defaultdict(float)  # When an operator last revised each resource's baseline.
         self.undone = defaultdict(float)  # When `undo` last had each item in hand.
         self.deletions = {}  # By resource.
@@ -42,7 +46,7 @@ class Facts:
         """`by_id` has each rule that the call's record names only by its id: what it was, and what it became."""
         self.note(f"{caller} writes {resource} {named or 'away'} ({event})")
         if self.ec2.state(resource).items is None:
-            self.deletions[resource] = Edit(self.clock.now(), caller, event, None, shown=True, implied=False)
+            self.deletions[resource] = Edit(self.clock.now(), caller, event, None, shown=True)
         hidden, earlier = set(), {}
         for old, new in by_id.items():
             rule = before.ids[old]
@@ -53,7 +57,8 @@ class Facts:
             self.counts["edit by a rule id that was read" if known else "edit by an unknown rule id"] += 1
         for ref, value in (earlier | named).items():
             shown = ref in named and ref not in hidden
-            self.edits[resource, ref].append(Edit(self.clock.now(), caller, event, value, shown, ref in earlier))
+            edit = Edit(self.clock.now(), caller, event, value, shown, bool(by_id), ref in earlier)
+            self.edits[resource, ref].append(edit)
 
     def heard_at(self, edit):
         return self.deliveries.heard_at(edit)

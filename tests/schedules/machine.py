@@ -5,8 +5,10 @@ import sys
 import traceback
 from collections import Counter
 from itertools import permutations, product
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from hypothesis.strategies import booleans, none, sampled_from
 
@@ -182,7 +184,10 @@ def explore(schedules, start, shrink=True):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(start)(lambda: Machine(counts)), settings=options)
+    # Hypothesis also draws numbers that it finds in the source, so any edit to the engine would change every seed.
+    with patch.object(providers, "_get_local_constants", providers.Constants):
+        providers.CONSTANTS_CACHE.cache.clear()
+        run_state_machine_as_test(seed(start)(lambda: Machine(counts)), settings=options)
     return counts
 
 

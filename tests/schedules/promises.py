@@ -91,6 +91,7 @@ class Promises:
         for ref in sorted(changed):
             if worker.operator:
                 facts.decreed[resource, ref] = facts.clock.now()
+                facts.decreed_on[resource, ref] = self.reading[worker, resource].read_at
             else:
                 facts.note(f"{worker.name}: follows {resource} {ref} to {new.baseline.items.get(ref)!r}", "follow")
                 self.rights.follow(old, ref, new.baseline.items.get(ref), self.reading[worker, resource].read_at)
@@ -173,7 +174,7 @@ class Promises:
                 wanted = {baseline.items.get(ref), *(e.after for e in trust.changes(facts, baseline, resource, ref))}
                 require(wanted - {turn.found(ref)}, f"2: {ref} did not differ when it was read")
         self.operators.writing(resource, turn.journalled_at, set(values))
-        if operation.startswith("Authorize"):
+        if operation.startswith("Authorize") and not (worker.order and worker.order.reason == "undo"):
             self._keeps_rule_ids(turn, values)
         facts.counts["rule restored in place"] += operation.startswith("Modify")
         return Write(resource, turn, values, facts.ec2.state(resource))

@@ -39,6 +39,7 @@ class Rights:
         if later and last.after == value:  # Someone else has put the value back.
             newer = [edit for edit in later if edit.caller == TRUSTED and facts.heard_at(edit) < read_at]
             newer = [edit for edit in newer if int(edit.at) > int(source.at)]
+            newer = [edit for edit in newer if edit.after is not None or ref not in guard.baseline.pins]
             require(not newer, f"follow: {last.caller}'s edit of {ref} is taken for an earlier, trusted one")
         require(facts.held(resource, ref, value, read_at - timers.SETTLE), f"follow: {ref} was not read as {value!r}")
         self.followed[resource, ref] = source.at

@@ -183,3 +183,58 @@ def test_a_console_edit_that_was_taken_back_is_not_blamed_for_a_later_trusted_on
         schedule.put(TRUSTED, ACL, TAG, "b", delays=(25,))
         schedule.put(TRUSTED, ACL, "tags/extra", "a")
     assert (schedule.live(ACL)[TAG], schedule.baseline(ACL)[TAG]) == ("b", "b")
+
+
+def test_deleting_a_leftover_copy_is_no_repair_in_a_fight():
+    with settled() as schedule:
+        for _ in range(3):
+            schedule.put(CONSOLE, ACL, "ingress/99", f"deny {HTTPS}")
+            schedule.wait(40)
+        schedule.befall(Mishap("throttle", only="DeleteNetworkAclEntry"))
+        schedule.move(CONSOLE, ACL, "ingress/100", "ingress/200")
+        schedule.wait(5)
+    assert (schedule.facts.counts["leftover deleted"], schedule.live(ACL)) == (1, RESOURCES[ACL])
+
+
+def test_a_call_on_a_rule_s_id_acts_on_the_form_that_an_unread_call_gave_it():
+    with settled(history_delay=600) as schedule:
+        schedule.move(OTHER, GROUP, f"ingress/{DNS}", f"ingress/{SSH}")
+        schedule.wait(70)
+        schedule.move(TRUSTED, GROUP, f"ingress/{SSH}", f"ingress/{DNS}", delays=(1200,))
+        schedule.wait(25)
+        schedule.move(TRUSTED, GROUP, f"ingress/{DNS}", f"ingress/{SSH}")
+    assert schedule.baseline(GROUP) == schedule.live(GROUP)
+    assert f"ingress/{DNS}" not in schedule.baseline(GROUP)
+
+
+def test_what_is_accepted_on_top_of_a_trusted_change_does_not_go_back_to_it():
+    with settled() as schedule:
+        schedule.put(OTHER, ACL, TAG, "x")
+        schedule.wait(5)
+        schedule.put(TRUSTED, ACL, TAG, "b")
+        schedule.wait(5)
+        schedule.put(CONSOLE, ACL, TAG, "c")
+        schedule.accept(ACL)
+    assert (schedule.live(ACL)[TAG], schedule.baseline(ACL)[TAG]) == ("c", "c")
+
+
+def test_a_pinned_item_that_a_trusted_caller_changes_and_then_removes_comes_back_as_changed():
+    with settled() as schedule:
+        schedule.put(TRUSTED, ACL, PINS[ACL], f"allow {HTTPS}")
+        schedule.wait(35)
+        schedule.put(TRUSTED, ACL, PINS[ACL], None)
+    assert (schedule.live(ACL)[PINS[ACL]], schedule.baseline(ACL)[PINS[ACL]]) == (f"allow {HTTPS}",) * 2
+
+
+def test_a_rule_is_restored_in_place_though_a_stale_read_showed_its_former_id():
+    with settled() as schedule:
+        schedule.put(TRUSTED, GROUP, f"ingress/{DNS}", None)
+        schedule.put(TRUSTED, GROUP, f"ingress/{DNS}", "")
+        schedule.wait(2)
+        ids = schedule.ec2.state(GROUP).ids
+        schedule.lag((30,))
+        schedule.put(OTHER, GROUP, f"ingress/{HTTPS}", "api")
+        schedule.wait(2)
+        schedule.lag((0,))
+        schedule.move(CONSOLE, GROUP, f"ingress/{DNS}", f"ingress/{SSH}")
+    assert schedule.ec2.state(GROUP).ids == ids

@@ -29,7 +29,7 @@ def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float)
         ref, item = drift.ref, status.items[drift.ref]
         # The difference that an import makes is no earlier call's doing.
         events = [e for e in in_effect(naming[ref] + broad, ref, item) if e.at >= int(drift.imported_at)]
-        if item.trusted and not _still_trusted(item.trusted, events, ref, trusts):
+        if item.trusted and not _still_trusted(item.trusted, events, drift, trusts):
             transitions.distrusted(status, ref)
         found = _find(events, ref, guard, trusts)
         followable = bool(found and found.trusted and found.exact) and not (drift.pinned and drift.found is None)
@@ -51,9 +51,14 @@ def latest(events: Iterable[Event], ref: str) -> list[Event]:
     return [event for event in naming if event.at == last]
 
 
-def _still_trusted(trusted: Attribution, events: list[Event], ref: str, trusts: Trusts) -> bool:
-    """A trusted change waits to be followed while its caller is trusted, and no trusted call has replaced it."""
-    later = latest((event for event in events if event.at > trusted.at and trusts(event.caller, ref)), ref)
+def _still_trusted(trusted: Attribution, events: list[Event], drift: Drift, trusts: Trusts) -> bool:
+    """A trusted change waits to be followed while its caller is trusted, and no trusted change has replaced it.
+
+    The removal of a pinned item is never followed, so it replaces nothing.
+    """
+    ref = drift.ref
+    changes = (e for e in events if trusts(e.caller, ref) and not (drift.pinned and e.wrote(ref) is None))
+    later = latest((event for event in changes if event.at > trusted.at), ref)
     return trusts(trusted.caller, ref) and (not later or any(event.wrote(ref) == trusted.value for event in later))
 
 

@@ -34,6 +34,11 @@ def detect(
             # The value that was last read has been accepted, and then changed again before any pass saw that.
             _end(status, drift.ref, accepted=True)
         transitions.drifted(status, drift.ref, drift.found, revised, now)
+    if revised:
+        # An operator's revision is the later word. Only a trusted change that this read shows, and that is still
+        # the latest call, is found again below; any other would send an accepted value back.
+        for ref in status.items:
+            transitions.distrusted(status, ref)
     for ref in status.items.keys() - drifted:
         _not_shown(status, ref, live, section_of(ref) in sections, now)
     events.resolve_ids(guard, live, sections, now)

@@ -33,8 +33,7 @@ def with_trusted(guard: Guard, live: Items, sections: Collection[str]) -> Baseli
     overwritten = {
         ref: item.trusted.value
         for ref, item in status.items.items()
-        if item.trusted and section_of(ref) in sections and live.get(ref) != item.trusted.value
-        if current or live.get(ref) != baseline.items.get(ref)
+        if current and item.trusted and section_of(ref) in sections and live.get(ref) != item.trusted.value
     }
     return (
         replace(baseline, items=edited(baseline.items, overwritten))

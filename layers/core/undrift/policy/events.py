@@ -26,12 +26,15 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
     status = guard.status
     if any(len(event.known_ids) < len(event.effect.by_id) for event in status.events):
         displaced = [(ref, item_id) for item_id, (ref, _) in status.displaced_ids.items()]
-        for pairs, rekeyed_at in ((status.ids.items(), status.rekeyed_at), (live.ids.items(), {}), (displaced, {})):
+        # The first to know an id says what the call acted on, and this read may show only what the call left.
+        for pairs, rekeyed_at in ((status.ids.items(), status.rekeyed_at), (displaced, {}), (live.ids.items(), {})):
             refs: dict[str, list[str]] = defaultdict(list)
             for ref, item_id in pairs:
                 refs[item_id].append(ref)
             for event in status.events:
                 event.resolve(refs, rekeyed_at)
+        known = (*displaced, *status.ids.items(), *live.ids.items())
+        _resolve_by_earlier_calls(status.events, {item_id: section_of(ref) for ref, item_id in known})
     for event in status.events:
         if event.effect.orphans:
             was, left = event.effect.orphans
@@ -41,10 +44,29 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
     wanted = guard.baseline.items.keys() | status.items.keys() | status.others
     kept = {ref: item_id for ref, item_id in status.ids.items() if ref in wanted or section_of(ref) not in sections}
     status.ids, in_use = kept, set(live.ids.values())
-    learn_ids(status, live.ids, now)
+    # An item that was edited in place is known by the id that is still in use, whichever a stale read left it with.
+    missing = {ref for ref, item_id in kept.items() if ref not in live.ids and item_id not in in_use}
+    edited = {ref: old for old, (ref, _) in status.displaced_ids.items() if old in in_use and ref in missing}
+    learn_ids(status, edited | live.ids, now)
     rekeyed = (ref for ref, item_id in status.ids.items() if item_id in in_use and ref not in live.ids)
     earlier = {ref: at for ref, at in status.rekeyed_at.items() if ref in status.ids and ref not in live.ids}
     status.rekeyed_at = dict.fromkeys(rekeyed, now) | earlier
+
+
+def _resolve_by_earlier_calls(events: Iterable[Event], sections: Mapping[str, str]) -> None:
+    """A call on an id acts on the form that the call before it left, though no read may have shown that form.
+
+    A record does not give the section, so `sections` has that of each id that a read has shown in any form.
+    """
+    forms: dict[str, tuple[str, float]] = {}  # By id, each with when it was given.
+    for event in sorted(events, key=lambda event: event.at):
+        for write in event.effect.by_id:
+            earlier, given_at = forms.get(write.id, ("", event.at))
+            if write.key and write.id in sections:
+                forms[write.id] = f"{sections[write.id]}/{write.key}", event.at
+                event.resolved[forms[write.id][0]] = write.value
+            if given_at < event.at:
+                event.resolved.setdefault(earlier, None if write.key else write.value)
 
 
 def learn_ids(status: ResourceStatus, ids: Mapping[str, str], now: float) -> None:
