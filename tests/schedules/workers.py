@@ -82,6 +82,7 @@ class Worker(greenlet):
             self.job()
         finally:
             self.world.workers.remove(self)
+            self.world = self.job = None  # Some dead greenlets are never collected, and each would keep its world.
 
     def call(self, operation, params):
         self.world.calling(operation, params)
