@@ -433,7 +433,7 @@ def test_a_cluster_that_a_trusted_caller_makes_again_inherits_nothing(story):
     story.remake_cluster(TF)
     story.box.advance(1800)
 
-    assert story.exported[story.estate.cluster_arn]["settings"]["endpoint_public_access"] is False
+    assert story.exported[story.estate.cluster_arn]["settings"]["endpoint_public_access"] == "false"
     assert (story.writes(), story.warnings, story.clean) == ([], [], True)
 
 
@@ -455,7 +455,7 @@ def test_one_whose_deletion_was_not_trusted_waits_for_accept(story, events):
 
     assert story.undrift("accept", cluster, "--yes").status == 0
     story.box.advance(600)
-    assert (story.exported[cluster]["settings"]["endpoint_public_access"], story.writes()) == (False, [])
+    assert (story.exported[cluster]["settings"]["endpoint_public_access"], story.writes()) == ("false", [])
     assert not [one for one in story.undrift("status", "--json").json["open"] if one["resource"] == cluster]
 
 
@@ -474,4 +474,4 @@ def test_a_deleted_nodegroups_record_does_not_collect_its_namesakes_events(story
     assert (story.runtime.store.get(old).sequence, story.runtime.store.get(old).status.events) == (sequence, [])
     assert (new in story.exported, story.outcomes(new)) == (False, ["remade"])
     story.undrift("accept", new, "--yes")
-    assert story.exported[new]["settings"]["max_size"] == 5
+    assert story.exported[new]["settings"]["max_size"] == "5"

@@ -37,7 +37,7 @@ def _named(cli: Deployed, which: Which) -> list[str]:
     """An empty history for a mistyped id would read as good news."""
     resources = which.resources(cli)
     for resource in sorted(resources - cli.runtime.store.guards(resources).keys()):
-        if not cli.runtime.scopes.was_forgotten(resource):
+        if not cli.runtime.scopes.was_forgotten(resource) and not any(cli.runtime.history.list([resource])):
             raise unguarded(cli, resource)
     return resources
 

@@ -20,7 +20,7 @@ def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float)
     naming: dict[str, list[Event]] = defaultdict(list)
     broad = []
     for event in status.events:
-        if event.effect.cleared or event.effect.vague or event.effect.by_id:
+        if event.effect.cleared or event.effect.vague or event.effect.by_id or event.effect.orphans:
             broad.append(event)
         else:
             for ref in event.effect.wrote:
@@ -69,6 +69,8 @@ def _find(events: list[Event], ref: str, guard: Guard, trusts: Trusts) -> Attrib
     last = latest(events, ref)
     if last and max(event.done_at for event in last) < item.named_at:
         last = []  # An event so late that the calls after it have been forgotten.
+    if _edited_again(last, ref, guard):
+        return None
     # An earlier conclusion stands, though its event may be forgotten by now, until a later call shows another.
     # undrift's own update of other items may have had to send this value again, and is no such call.
     unshown = all(event.wrote(ref) == UNSHOWN for event in last)
@@ -89,6 +91,19 @@ def _find(events: list[Event], ref: str, guard: Guard, trusts: Trusts) -> Attrib
     replaces = _displaces_unlisted(event, guard) or _overwrites_deploy(event, events, ref, item, baseline)
     trusted = trusts(event.caller, ref)
     return Attribution(event.caller, event.call, event.id, event.at, found, bool(last), bool(exact), trusted, replaces)
+
+
+def _edited_again(last: list[Event], ref: str, guard: Guard) -> bool:
+    """Whether a rule that these calls edited in place has a form that no known call gave it.
+
+    That call's event is still to come. A repair without it would add the rule again, under a new id.
+    """
+    status = guard.status
+    if ref not in status.rekeyed_at or not last:
+        return False
+    forms = (other for other, item_id in status.ids.items() if item_id == status.ids[ref])
+    present = (other for other in forms if other not in status.rekeyed_at and status.item(other).drifting)
+    return any(not any(event.wrote(other) is not None for event in status.events) for other in present)
 
 
 def _displaces_unlisted(event: Event, guard: Guard) -> bool:
