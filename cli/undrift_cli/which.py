@@ -53,8 +53,8 @@ class Which:
         """The ids that were typed, each once."""
         return list(dict.fromkeys(_canonical(cli, typed) for typed in self.ids or ()))
 
-    def guards(self, cli: Deployed) -> dict[str, Guard]:
-        """Everything that is guarded, if nothing was said."""
+    def guards(self, cli: Deployed, or_let_go: bool = False) -> dict[str, Guard]:
+        """Everything that is guarded, if nothing was said. With `or_let_go`, an id that once was is no error."""
         if not self.ids:
             guards = scopes.select(cli.runtime, scope := self.scope(cli))
             if scope and not guards:
@@ -65,9 +65,14 @@ class Which:
         guards = {
             r: guard for r, guard in records.items() if not guard.baseline.arrival or guard.baseline.arrival.scope
         }
-        if missing := [resource for resource in resources if resource not in guards]:
+        if missing := [r for r in resources if r not in guards and not (or_let_go and was_guarded(cli, r))]:
             raise unguarded(cli, ", ".join(missing))
         return guards
+
+
+def was_guarded(cli: Deployed, resource: str) -> bool:
+    """Tells a resource that has been let go from a mistyped id."""
+    return cli.runtime.scopes.was_forgotten(resource) or any(cli.runtime.history.list([resource]))
 
 
 def unguarded(cli: Deployed, what: str) -> Refused:

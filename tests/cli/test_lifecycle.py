@@ -365,6 +365,7 @@ def test_a_rolled_nodegroup_raises_nothing(story):
     assert (story.warnings, sum(":autoscaling:" in resource for resource in story.exported)) == ([], 2)
     record = story.undrift("history", story.estate.nodegroup_arns[1], "--json").json[0]
     assert (record["state"], record["caller"]) == ("forgotten", TERRAFORM)
+    assert story.undrift("forget", story.estate.nodegroup_arns[1], "--yes").status == 0
 
 
 def test_the_consoles_deletion_of_a_nodegroup_is_critical_at_once(story):

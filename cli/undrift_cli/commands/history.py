@@ -14,7 +14,7 @@ from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Deployed
 from undrift_cli.terminal import Line
-from undrift_cli.which import Which, unguarded
+from undrift_cli.which import Which, unguarded, was_guarded
 
 MAX_CHANGES = 10
 
@@ -37,7 +37,7 @@ def _named(cli: Deployed, which: Which) -> list[str]:
     """An empty history for a mistyped id would read as good news."""
     resources = which.resources(cli)
     for resource in sorted(resources - cli.runtime.store.guards(resources).keys()):
-        if not cli.runtime.scopes.was_forgotten(resource) and not any(cli.runtime.history.list([resource])):
+        if not was_guarded(cli, resource):
             raise unguarded(cli, resource)
     return resources
 

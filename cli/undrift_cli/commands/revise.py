@@ -16,7 +16,7 @@ from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
 from undrift_cli.revisions import changing_scopes, store
-from undrift_cli.which import Which, scope_name, unguarded
+from undrift_cli.which import Which, scope_name, unguarded, was_guarded
 
 
 def accept(cli: Writing, which: Which) -> Exit:
@@ -37,8 +37,8 @@ def accept(cli: Writing, which: Which) -> Exit:
 def forget(cli: Writing, which: Which) -> Exit:
     """The resources themselves are not touched. What another guarded cluster shares is spared."""
     runtime, scope = cli.runtime, which.required().scope(cli)
-    release = scopes.Release(which.guards(cli), {}, []) if which.ids else scopes.release(runtime, scope)
-    if scope and not any(release):
+    release = scopes.Release(which.guards(cli, or_let_go=True), {}, []) if which.ids else scopes.release(runtime, scope)
+    if scope and not any(release) and not was_guarded(cli, scope):
         raise unguarded(cli, scope_name(scope))
     for resource, cluster in release.spared.items():
         cli.term.note(f"Sparing {resource}: cluster {cluster} shares it.")
