@@ -365,6 +365,7 @@ def test_a_rolled_nodegroup_raises_nothing(story):
     assert (story.warnings, sum(":autoscaling:" in resource for resource in story.exported)) == ([], 2)
     record = story.undrift("history", story.estate.nodegroup_arns[1], "--json").json[0]
     assert (record["state"], record["caller"]) == ("forgotten", TERRAFORM)
+    assert story.undrift("forget", story.estate.nodegroup_arns[1], "--yes").status == 0
 
 
 def test_the_consoles_deletion_of_a_nodegroup_is_critical_at_once(story):
@@ -433,7 +434,7 @@ def test_a_cluster_that_a_trusted_caller_makes_again_inherits_nothing(story):
     story.remake_cluster(TF)
     story.box.advance(1800)
 
-    assert story.exported[story.estate.cluster_arn]["settings"]["endpoint_public_access"] is False
+    assert story.exported[story.estate.cluster_arn]["settings"]["endpoint_public_access"] == "false"
     assert (story.writes(), story.warnings, story.clean) == ([], [], True)
 
 
@@ -455,7 +456,7 @@ def test_one_whose_deletion_was_not_trusted_waits_for_accept(story, events):
 
     assert story.undrift("accept", cluster, "--yes").status == 0
     story.box.advance(600)
-    assert (story.exported[cluster]["settings"]["endpoint_public_access"], story.writes()) == (False, [])
+    assert (story.exported[cluster]["settings"]["endpoint_public_access"], story.writes()) == ("false", [])
     assert not [one for one in story.undrift("status", "--json").json["open"] if one["resource"] == cluster]
 
 
@@ -474,4 +475,4 @@ def test_a_deleted_nodegroups_record_does_not_collect_its_namesakes_events(story
     assert (story.runtime.store.get(old).sequence, story.runtime.store.get(old).status.events) == (sequence, [])
     assert (new in story.exported, story.outcomes(new)) == (False, ["remade"])
     story.undrift("accept", new, "--yes")
-    assert story.exported[new]["settings"]["max_size"] == 5
+    assert story.exported[new]["settings"]["max_size"] == "5"
