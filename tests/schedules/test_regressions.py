@@ -1,8 +1,10 @@
 """Schedules that once broke a promise. Leaving each `with` block runs the oracles for the end, too."""
 
+import pytest
+
 from tests.schedules.ec2 import ACL, GROUP
 from tests.schedules.facts import CONSOLE, OPERATOR, OTHER, TRUSTED
-from tests.schedules.schedule import DNS, HTTPS, PINS, RESOURCES, SSH, Schedule
+from tests.schedules.schedule import DNS, HTTPS, PINS, RDP, RESOURCES, SSH, Schedule
 from tests.schedules.workers import Mishap
 
 TAG, LOST = "tags/team", ()
@@ -238,3 +240,31 @@ def test_a_rule_is_restored_in_place_though_a_stale_read_showed_its_former_id():
         schedule.lag((0,))
         schedule.move(CONSOLE, GROUP, f"ingress/{DNS}", f"ingress/{SSH}")
     assert schedule.ec2.state(GROUP).ids == ids
+
+
+@pytest.mark.parametrize("delays", [(25,), LOST])
+def test_a_stale_read_after_accept_does_not_revive_the_trusted_change_beneath_it(delays):
+    with settled(history_delay=880) as schedule:
+        schedule.put(TRUSTED, ACL, TAG, "b")
+        schedule.wait(5)
+        schedule.put(CONSOLE, ACL, TAG, "c", delays)
+        schedule.lag((2,))
+        schedule.accept(ACL)
+        schedule.wait(100)
+    assert (schedule.live(ACL)[TAG], schedule.baseline(ACL)[TAG]) == ("c", "c")
+
+
+def test_the_question_of_who_deleted_a_resource_is_repeated_if_it_is_throttled():
+    with settled(history_delay=880) as schedule:
+        schedule.befall(Mishap("throttle", skip=2, only="Lookup"))
+        schedule.delete(TRUSTED, GROUP, delays=LOST)
+        schedule.wait(1500)
+    assert (schedule.facts.counts["throttle"], schedule.promises.deletions.let_go) == (1, {GROUP})
+
+
+def test_a_trusted_change_that_was_read_comes_back_when_the_console_restores_the_old_value():
+    with settled() as schedule:
+        schedule.put(TRUSTED, GROUP, f"ingress/{RDP}", None)
+        schedule.wait(40)
+        schedule.put(CONSOLE, GROUP, f"ingress/{RDP}", "")
+    assert f"ingress/{RDP}" not in schedule.live(GROUP) | schedule.baseline(GROUP)

@@ -11,6 +11,7 @@ from undrift.model.incident import Caller
 from undrift.model.resource import Drift, Items
 from undrift.model.status import Attribution, Guard, ItemStatus
 from undrift.policy import transitions
+from undrift.policy.events import revised_at
 
 Trusts = Callable[[Caller, str], bool]  # Whether the caller may change that item.
 
@@ -29,7 +30,8 @@ def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float)
         ref, item = drift.ref, status.items[drift.ref]
         # The difference that an import makes is no earlier call's doing.
         events = [e for e in in_effect(naming[ref] + broad, ref, item) if e.at >= int(drift.imported_at)]
-        if item.trusted and not _still_trusted(item.trusted, events, drift, trusts):
+        claim = item.trusted
+        if claim and (_overruled(claim, events, ref, guard) or not _still_trusted(claim, events, drift, trusts)):
             transitions.distrusted(status, ref)
         found = _find(events, ref, guard, trusts)
         followable = bool(found and found.trusted and found.exact) and not (drift.pinned and drift.found is None)
@@ -60,6 +62,12 @@ def _still_trusted(trusted: Attribution, events: list[Event], drift: Drift, trus
     changes = (e for e in events if trusts(e.caller, ref) and not (drift.pinned and e.wrote(ref) is None))
     later = latest((event for event in changes if event.at > trusted.at), ref)
     return trusts(trusted.caller, ref) and (not later or any(event.wrote(ref) == trusted.value for event in later))
+
+
+def _overruled(trusted: Attribution, events: list[Event], ref: str, guard: Guard) -> bool:
+    """Whether an operator has accepted an edit on top of it. A stale read may have shown the change even since."""
+    until, stored = revised_at(guard.status), guard.baseline.items.get(ref)
+    return any(trusted.at <= e.at <= until and not e.own and e.names(ref) and e.wrote(ref) == stored for e in events)
 
 
 def _find(events: list[Event], ref: str, guard: Guard, trusts: Trusts) -> Attribution | None:

@@ -11,6 +11,9 @@ from undrift.model.resource import Live
 from undrift.model.status import Guard
 from undrift.policy import incidents, transitions
 
+# The history may fail to answer the question that comes after its delay, so that one is never the last.
+LOOKUPS = (*timers.LOOKUPS, 2 * timers.HISTORY, timers.GIVE_UP)
+
 
 def is_remade(guard: Guard, live: Live) -> bool:
     """Whether what answers to the id is another resource, which inherits nothing."""
@@ -81,5 +84,5 @@ def lookup_due(guard: Guard) -> float | None:
     status, reported = guard.status, guard.status.incident(State.DELETED)
     if not status.missing_since or guard.baseline.arrival or deletion(guard) or (reported and reported.caller):
         return None
-    times = (status.missing_since + max(after, timers.CONFIRM) for after in timers.LOOKUPS)
+    times = (status.missing_since + max(after, timers.CONFIRM) for after in LOOKUPS)
     return next((at for at in times if at > status.lookup.asked_at), None)

@@ -34,7 +34,8 @@ def detect(
             # The value that was last read has been accepted, and then changed again before any pass saw that.
             _end(status, drift.ref, accepted=True)
         transitions.drifted(status, drift.ref, drift.found, revised, now)
-    if revised:
+    if revised and not baseline.arrival:
+        events.hear_of_revision(guard, now)
         # An operator's revision is the later word. Only a trusted change that this read shows, and that is still
         # the latest call, is found again below; any other would send an accepted value back.
         for ref in status.items:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from undrift.model import timers
-from undrift.model.event import Event
+from undrift.model.event import Effect, Event
+from undrift.model.incident import Caller
 from undrift.model.resource import Live, section_of
 from undrift.model.status import Guard, ResourceStatus
 
 MAX_EVENTS = 500  # With the baseline, a resource's status must fit one 400 KB table item.
+REVISION = "revision"  # In place of a call's name, in the event that stands for an operator's revision.
 
 
 def hear(status: ResourceStatus, events: Iterable[Event], now: float) -> None:
@@ -19,6 +21,16 @@ def hear(status: ResourceStatus, events: Iterable[Event], now: float) -> None:
             known.add(event.id)
             event.heard_at, event.done_at = now, 0 if event.effect.update else event.at
             status.events.append(event)
+
+
+def hear_of_revision(guard: Guard, now: float) -> None:
+    """A revision takes its place among the calls, so that one whose event is late is known to have come before it."""
+    name, sections = f"{REVISION}-{guard.baseline.revision}", guard.baseline.sections
+    hear(guard.status, [Event(name, REVISION, now, Caller(""), sections, Effect(guard.resource), own=True)], now)
+
+
+def revised_at(status: ResourceStatus) -> float:
+    return max((event.at for event in status.events if event.call == REVISION), default=0)
 
 
 def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float) -> None:
@@ -89,7 +101,10 @@ def mark_seen(guard: Guard, live: Live, now: float) -> None:
 
 
 def prune(status: ResourceStatus, now: float) -> None:
+    claimed = any(item.trusted for item in status.items.values())
+
     def matters(event: Event) -> bool:
-        return not event.done_at or max(event.heard_at, event.done_at) > now - timers.HISTORY
+        needed = not event.done_at or (claimed and event.call == REVISION)
+        return needed or max(event.heard_at, event.done_at) > now - timers.HISTORY
 
     status.events = list(filter(matters, status.events))[-MAX_EVENTS:]
