@@ -17,7 +17,7 @@ Parameters:
     AllowedPattern: ^[\w./-]*$|^arn:aws[a-z-]*:(ssm|secretsmanager):[a-z0-9-]+:\d{12}:(parameter/[\w./-]+|secret:[\w./+=@-]+-\w{6})$
     ConstraintDescription: must be an SSM parameter's name or ARN, or a secret's full ARN, and never the URL itself
   CentralTopicArn:
-    Description: A second SNS topic, in any account, that also gets every alert.
+    Description: A second SNS topic, in any account, that also gets every alert and alarm.
     Type: String
     Default: ""
     AllowedPattern: ^$|^arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+$
@@ -28,7 +28,7 @@ Parameters:
     Default: "false"
     AllowedValues: ["true", "false"]
   PermissionsBoundary:
-    Description: The ARN of a managed policy to set as the boundary of both roles.
+    Description: The ARN of a managed policy to set as the boundary of the stack's roles.
     Type: String
     Default: ""
     AllowedPattern: ^$|^arn:aws[a-z-]*:iam::(\d{12}|aws):policy/.+$
@@ -147,13 +147,25 @@ Mappings:
         - sns:ListSubscriptionsByTopic
         - sqs:GetQueueAttributes
       # An organisation's trail belongs to another account.
-      Trails: [cloudtrail:DescribeTrails, cloudtrail:GetEventSelectors, cloudtrail:GetTrailStatus]
+      Trails: [cloudtrail:DescribeTrails, cloudtrail:GetEventSelectors, cloudtrail:GetTrailStatus, cloudwatch:DescribeAlarms]
 
 Globals:
   Function:
     Runtime: python3.13
     Architectures: [x86_64]
     Layers: [!Ref CoreLayer]
+    Environment:
+      Variables:
+        UNDRIFT_STACK_NAME: !Ref AWS::StackName
+        UNDRIFT_TABLE_NAME: !Ref Table
+        UNDRIFT_TOPIC_ARN: !Ref Topic
+        UNDRIFT_EMAIL_TOPIC_ARN: !If [HasEmail, !Ref EmailTopic, ""]
+        UNDRIFT_QUEUE_URL: !Ref RecheckQueue
+        UNDRIFT_DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
+        UNDRIFT_ROLE_ARN: !GetAtt ReconcileRole.Arn
+        UNDRIFT_RETENTION_DAYS: !Ref RetentionDays
+        UNDRIFT_READ_ONLY: !Ref ReadOnly
+        UNDRIFT_CENTRAL_TOPIC_ARN: !Ref CentralTopicArn
 
 Resources:
   # State
@@ -161,7 +173,7 @@ Resources:
   # DynamoDB encrypts every table. Its own key, the default, puts no KMS call before a repair.
   Table:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate  # A first deploy that fails leaves no table behind.
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -210,7 +222,8 @@ Resources:
             Action: sqs:SendMessage
             Resource: !GetAtt DeadLetterQueue.Arn
             Condition:
-              ArnEquals: {aws:SourceArn: !Ref Topic}
+              ArnEquals:
+                aws:SourceArn: [!Ref Topic, !Ref AlarmTopic]
 
   # Triggers. undrift's own calls are let through too: their echo tells it the ids of the rules that it made.
 
@@ -464,17 +477,6 @@ Resources:
       Timeout: 240
       RecursiveLoop: Allow  # Timers are messages that it sends to itself. Lambda would stop them after 16.
       LoggingConfig: {LogGroup: !Ref ReconcileLogs}
-      Environment:
-        Variables:
-          UNDRIFT_STACK_NAME: !Ref AWS::StackName
-          UNDRIFT_TABLE_NAME: !Ref Table
-          UNDRIFT_TOPIC_ARN: !Ref Topic
-          UNDRIFT_EMAIL_TOPIC_ARN: !If [HasEmail, !Ref EmailTopic, ""]
-          UNDRIFT_QUEUE_URL: !Ref RecheckQueue
-          UNDRIFT_ROLE_ARN: !GetAtt ReconcileRole.Arn
-          UNDRIFT_RETENTION_DAYS: !Ref RetentionDays
-          UNDRIFT_READ_ONLY: !Ref ReadOnly
-          UNDRIFT_CENTRAL_TOPIC_ARN: !Ref CentralTopicArn
       Events:
         Rechecks:
           Type: SQS
@@ -624,7 +626,12 @@ Resources:
             Action: sns:Publish
             Resource: !Ref Topic
             Condition:
-              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt SweepAlarm.Arn
+                  - !GetAtt FailureAlarm.Arn
+                  - !GetAtt DeadLetterAlarm.Arn
+                  - !If [HasOtherTopics, !GetAtt CopyFailureAlarm.Arn, !Ref AWS::NoValue]
 
   # People get text, and programs get JSON. SNS can vary a message by protocol only by dropping its attributes.
   EmailTopic:
@@ -648,7 +655,12 @@ Resources:
             Action: sns:Publish
             Resource: !Ref EmailTopic
             Condition:
-              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt SweepAlarm.Arn
+                  - !GetAtt FailureAlarm.Arn
+                  - !GetAtt DeadLetterAlarm.Arn
+                  - !If [HasOtherTopics, !GetAtt CopyFailureAlarm.Arn, !Ref AWS::NoValue]
 
   EmailSubscription:
     Type: AWS::SNS::Subscription
@@ -739,6 +751,12 @@ Resources:
                           - !Split
                             - //
                             - !Sub ${SlackWebhook}arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${SlackWebhook}
+              - Sid: Receipts  # What became of each post, for `undrift doctor`. The reconcile function never reads these.
+                Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals: {dynamodb:LeadingKeys: [receipt]}
               - Sid: DeadLetters
                 Effect: Allow
                 Action: sqs:SendMessage
@@ -749,6 +767,116 @@ Resources:
                 Resource: !GetAtt SlackLogs.Arn
 
   # Watching the watcher
+  #
+  # An alarm that fires tells the stack's topics itself. The relay takes it to the central topic, which an alarm cannot
+  # reach. `OK` goes through the relay alone, which drops the one that every new alarm begins with.
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+    Properties:
+      KmsMasterKeyId: !If [MakesKey, !Ref TopicKey, !Ref TopicKeyArn]
+
+  AlarmTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref AlarmTopic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Alarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref AlarmTopic
+            Condition:
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt SweepAlarm.Arn
+                  - !GetAtt FailureAlarm.Arn
+                  - !GetAtt DeadLetterAlarm.Arn
+                  - !If [HasOtherTopics, !GetAtt CopyFailureAlarm.Arn, !Ref AWS::NoValue]
+
+  RelayFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Passes undrift's alarms on to its topics
+      CodeUri: functions/relay
+      Handler: app.handler
+      Role: !GetAtt RelayRole.Arn
+      MemorySize: 256
+      Timeout: 300
+      LoggingConfig: {LogGroup: !Ref RelayLogs}
+
+  RelayPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref RelayFunction
+      Action: lambda:InvokeFunction
+      Principal: sns.amazonaws.com
+      SourceArn: !Ref AlarmTopic
+
+  RelaySubscription:
+    Type: AWS::SNS::Subscription
+    DependsOn: [DeadLetterPolicy, RelayPermission]
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: lambda
+      Endpoint: !GetAtt RelayFunction.Arn
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn}
+
+  RelayFailures:
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref RelayFunction
+      Qualifier: $LATEST
+      MaximumEventAgeInSeconds: 21600  # The longest. An account that is out of concurrency also stops the sweeps.
+      MaximumRetryAttempts: 2
+      DestinationConfig:
+        OnFailure: {Destination: !GetAtt DeadLetterQueue.Arn}
+
+  RelayLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  RelayRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}
+      Policies:
+        - PolicyName: relay
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Alerts
+                Effect: Allow
+                Action: sns:Publish
+                Resource:
+                  - !Ref Topic
+                  - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
+                  - !If [HasCentralTopic, !Ref CentralTopicArn, !Ref AWS::NoValue]
+              - Sid: AlertKeys
+                Effect: Allow
+                Action: [kms:Decrypt, kms:GenerateDataKey]
+                Resource: !Sub arn:${AWS::Partition}:kms:*:*:key/*
+                Condition:
+                  StringEquals:
+                    kms:EncryptionContext:aws:sns:topicArn:
+                      - !Ref Topic
+                      - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
+                      - !If [HasCentralTopic, !Ref CentralTopicArn, !Ref AWS::NoValue]
+              - Sid: DeadLetters
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt DeadLetterQueue.Arn
+              - Sid: Logs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RelayLogs.Arn
 
   SweepAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -765,14 +893,15 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
-      AlarmActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
-      OKActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      WarmUpConfiguration: {WarmUpPeriodDurationInMinutes: 20}  # Or the time before the stack existed would count.
+      AlarmActions: [!Ref AlarmTopic, !Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      OKActions: [!Ref AlarmTopic]
 
   FailureAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        undrift keeps failing to read or repair a guarded resource.
+        undrift keeps failing to read or repair a guarded resource, or to publish an alert.
         Run: undrift status --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: undrift
       MetricName: Failures
@@ -783,14 +912,14 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 2
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
-      OKActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      AlarmActions: [!Ref AlarmTopic, !Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      OKActions: [!Ref AlarmTopic]
 
   DeadLetterAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        undrift gave up on an event, a recheck or a Slack message. It is in the dead-letter queue.
+        undrift gave up on an event, a recheck or a message. It is in the dead-letter queue.
         Run: undrift doctor --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
@@ -801,10 +930,10 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: ignore  # A queue that is idle for six hours stops reporting.
-      AlarmActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
-      OKActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      AlarmActions: [!Ref AlarmTopic, !Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      OKActions: [!Ref AlarmTopic]
 
-  # An e-mail or central topic that refuses an alert must not hold up the main one, so the function only logs it.
+  # The function logs this when a topic refuses a copy for good, or has failed for five minutes.
   CopyFailureFilter:
     Type: AWS::Logs::MetricFilter
     Condition: HasOtherTopics
@@ -820,7 +949,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         undrift could not copy an alert to the central or e-mail topic.
-        Check that the topic and its key admit account ${AWS::AccountId}.
+        Run: undrift doctor --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: undrift
       MetricName: !Sub ${AWS::StackName}-CopyFailures
       Statistic: Sum
@@ -829,7 +958,8 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
-      AlarmActions: [!Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      AlarmActions: [!Ref AlarmTopic, !Ref Topic, !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]]
+      OKActions: [!Ref AlarmTopic]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
@@ -877,6 +1007,7 @@ Resources:
               - !GetAtt SweepRule.Arn
               - !GetAtt DeadLetterQueue.Arn
               - !Ref Topic
+              - !Ref AlarmTopic
               - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
           - {Sid: Table, Effect: Allow, Action: ["dynamodb:GetItem", "dynamodb:Query"], Resource: !GetAtt Table.Arn}
 
@@ -900,6 +1031,7 @@ Resources:
               - !GetAtt SweepRule.Arn
               - !GetAtt DeadLetterQueue.Arn
               - !Ref Topic
+              - !Ref AlarmTopic
               - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
           - {Sid: Table, Effect: Allow, Action: !FindInMap [Actions, Stack, Table], Resource: !GetAtt Table.Arn}
           - {Sid: Rechecks, Effect: Allow, Action: "sqs:SendMessage", Resource: !GetAtt RecheckQueue.Arn}
@@ -972,7 +1104,10 @@ Resources:
           - Sid: Logs
             Effect: Allow
             Action: logs:FilterLogEvents
-            Resource: [!GetAtt ReconcileLogs.Arn, !If [HasSlack, !GetAtt SlackLogs.Arn, !Ref AWS::NoValue]]
+            Resource:
+              - !GetAtt ReconcileLogs.Arn
+              - !GetAtt RelayLogs.Arn
+              - !If [HasSlack, !GetAtt SlackLogs.Arn, !Ref AWS::NoValue]
 
 Outputs:
   Version:
@@ -987,6 +1122,23 @@ Outputs:
   EmailTopicArn:
     Condition: HasEmail
     Value: !Ref EmailTopic
+  AlertEmail:
+    Condition: HasEmail
+    Value: !Ref AlertEmail
+  SlackFunctionArn:
+    Condition: HasSlack
+    Value: !GetAtt SlackFunction.Arn
+  AlarmTopicArn:
+    Value: !Ref AlarmTopic
+  RelayFunctionArn:
+    Value: !GetAtt RelayFunction.Arn
+  AlarmNames:
+    Value: !Join
+      - ","
+      - - !Ref SweepAlarm
+        - !Ref FailureAlarm
+        - !Ref DeadLetterAlarm
+        - !If [HasOtherTopics, !Ref CopyFailureAlarm, !Ref AWS::NoValue]
   CentralTopicArn:
     Condition: HasCentralTopic
     Value: !Ref CentralTopicArn

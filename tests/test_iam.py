@@ -15,6 +15,8 @@ from undrift.aws.clients import Aws
 from undrift.impact import survey
 from undrift.kinds.base import WriteReach
 from undrift.kinds.registry import all_kinds
+from undrift.storage.receipts import RECEIPTS
+from undrift.storage.resources import GUARDS
 from undrift_cli.demo.stage import Delivering
 from undrift_cli.invocation import Host
 from undrift_cli.main import run
@@ -154,20 +156,25 @@ def test_the_guard_notices_a_call_that_the_role_does_not_allow(box, iam_guard):
 def test_the_slack_role_reads_only_its_webhook(given, granted):
     statements = Policy(Template({"SlackWebhook": given}), "SlackRole").statements
     assert {each["Sid"]: each["Resource"] for each in statements}["Webhook"] == granted
-    assert [each["Sid"] for each in statements] == ["Webhook", "DeadLetters", "Logs"]
+    assert [each["Sid"] for each in statements] == ["Webhook", "Receipts", "DeadLetters", "Logs"]
 
 
-@pytest.mark.parametrize("id", ["ReconcileRole", "OnCallPolicy"])
+def test_the_slack_role_can_write_its_receipts_and_no_baseline():
+    put = Ask("dynamodb:PutItem", TEMPLATE.arn("Table"))
+    assert [POLICIES["SlackRole"].allows(put._replace(partition=each)) for each in (RECEIPTS, GUARDS)] == [True, False]
+
+
+@pytest.mark.parametrize("id", ["ReconcileRole", "RelayRole", "OnCallPolicy"])
 def test_alerts_may_go_to_the_central_topic_and_no_other(id):
     key, other = "arn:aws:kms:eu-west-1:111122223333:key/any", CENTRAL + "2"
     assert all(map(POLICIES[id].allows, [Ask("sns:Publish", CENTRAL), Ask("kms:GenerateDataKey", key, CENTRAL)]))
     assert not any(map(POLICIES[id].allows, [Ask("sns:Publish", other), Ask("kms:Decrypt", key, other)]))
 
 
-def test_both_roles_take_the_permissions_boundary():
+def test_every_role_takes_the_permissions_boundary():
     boundary = "arn:aws:iam::123456789012:policy/boundary"
     bounded = Template(OPTIONS | {"PermissionsBoundary": boundary})
-    assert [bounded.properties(id)["PermissionsBoundary"] for id in ROLES] == [boundary, boundary]
+    assert [bounded.properties(id)["PermissionsBoundary"] for id in ROLES] == [boundary] * 3
     assert not any("PermissionsBoundary" in TEMPLATE.properties(id) for id in ROLES)
 
 

@@ -10,6 +10,7 @@ import yaml
 
 import undrift
 from tests.stack.iam import arn
+from undrift.alerts.alarms import MEANINGS
 from undrift.kinds.registry import all_kinds
 from undrift.settings import Settings
 from undrift_sandbox.callers import ACCOUNT
@@ -122,11 +123,11 @@ def test_whatever_is_given_up_on_becomes_a_dead_letter():
     failures = {c["FunctionName"]: c["DestinationConfig"] for c in each("AWS::Lambda::EventInvokeConfig")}
     functions = TEMPLATE.ids("AWS::Serverless::Function")
     assert failures == {TEMPLATE.name(id): {"OnFailure": {"Destination": DEAD_LETTERS}} for id in functions}
-    for id in ("RecheckQueue", "SlackSubscription"):
+    for id in ("RecheckQueue", "SlackSubscription", "RelaySubscription"):
         assert TEMPLATE.properties(id)["RedrivePolicy"]["deadLetterTargetArn"] == DEAD_LETTERS
     rules, topic = TEMPLATE.properties("DeadLetterPolicy")["PolicyDocument"]["Statement"]
     assert set(rules["Condition"]["ArnEquals"]["aws:SourceArn"]) == {TEMPLATE.arn(id) for id in PATTERNS}
-    assert topic["Condition"]["ArnEquals"]["aws:SourceArn"] == TEMPLATE.arn("Topic")
+    assert topic["Condition"]["ArnEquals"]["aws:SourceArn"] == [TEMPLATE.arn("Topic"), TEMPLATE.arn("AlarmTopic")]
 
 
 def test_the_function_deploys_on_a_new_account_and_no_drift_can_cut_it_off():
@@ -160,7 +161,7 @@ def test_no_arn_assumes_a_partition():
 def test_alarms_can_reach_the_encrypted_topics():
     topics = [TEMPLATE.arn(id) for id in TEMPLATE.ids("AWS::SNS::Topic")]
     cloudwatch = {"Service": "cloudwatch.amazonaws.com"}
-    assert all(alarm["AlarmActions"] == topics for alarm in each("AWS::CloudWatch::Alarm"))
+    assert all(set(alarm["AlarmActions"]) == set(topics) for alarm in each("AWS::CloudWatch::Alarm"))
     admitting = [s for policy in each("AWS::SNS::TopicPolicy") for s in policy["PolicyDocument"]["Statement"]]
     assert [s["Resource"] for s in admitting if s["Principal"] == cloudwatch] == topics
     assert {topic["KmsMasterKeyId"] for topic in each("AWS::SNS::Topic")} == {TEMPLATE.name("TopicKey")}
@@ -178,9 +179,17 @@ def test_the_sweep_alarm_watches_the_metric_that_a_sweep_emits(bare):
     assert TEMPLATE.properties("FailureAlarm")["Dimensions"] == alarm["Dimensions"]
 
 
-def test_the_copy_failure_alarm_counts_the_line_that_the_function_logs():
-    phrase = TEMPLATE.properties("CopyFailureFilter")["FilterPattern"].removesuffix('"')
-    assert phrase in (ROOT / "layers/core/undrift/alerts/topic.py").read_text()
+@pytest.mark.parametrize("parameters", [{}, EVERYTHING])
+def test_only_the_stacks_own_alarms_may_publish_and_each_has_words_and_a_check(parameters):
+    template = Template(parameters)
+    alarms = template.ids("AWS::CloudWatch::Alarm")
+    for id in template.ids("AWS::SNS::TopicPolicy"):
+        (statement,) = template.properties(id)["PolicyDocument"]["Statement"]
+        assert statement["Condition"] == {"ArnEquals": {"aws:SourceArn": list(map(template.arn, alarms))}}
+    assert template.outputs()["AlarmNames"].split(",") == list(map(template.name, alarms))
+    for id in alarms:  # E-mail shows the description.
+        fault, _, verb = MEANINGS[id]
+        assert template.properties(id)["AlarmDescription"].startswith(f"{fault} Run: undrift {verb} ")
 
 
 def test_the_dashboard_is_optional_and_is_json():

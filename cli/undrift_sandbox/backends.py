@@ -22,6 +22,7 @@ from undrift_sandbox.callers import ACCOUNT, REGION
 # The services that a sandbox has to itself, with moto's handler for each.
 HANDLERS = {
     "cloudtrail": "CloudTrailResponse",
+    "cloudwatch": "CloudWatchResponse",
     "dynamodb": "DynamoHandler",
     "ec2": "EC2Response",
     "eks": "EKSResponse",

@@ -29,6 +29,9 @@ def deploy(client: Clients, template: Template) -> None:
         subscription = template.properties(id)
         client("sns").subscribe(**{name: subscription[name] for name in ("TopicArn", "Protocol", "Endpoint")})
 
+    for id in template.ids("AWS::CloudWatch::Alarm"):
+        client("cloudwatch").put_metric_alarm(AlarmName=template.name(id), **template.properties(id))
+
     for id in template.ids("AWS::Events::Rule"):
         rule = template.properties(id)
         if "EventPattern" in rule:

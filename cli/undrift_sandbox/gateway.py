@@ -19,7 +19,7 @@ from undrift_sandbox.callers import ACCOUNT, REGION
 from undrift_sandbox.clients import Reply
 
 CREDENTIAL = re.compile(r"Credential=(?P<key>[^/]+)/\d+/[^/]+/(?P<service>[^/]+)/")
-SIGNED_AS = {"elasticloadbalancing": "elbv2", "tagging": "resourcegroupstaggingapi"}
+SIGNED_AS = {"elasticloadbalancing": "elbv2", "monitoring": "cloudwatch", "tagging": "resourcegroupstaggingapi"}
 SERVICES = {*backends.HANDLERS, "cloudformation"}
 
 

@@ -31,12 +31,12 @@ class Pump:
         account: Account,
         template: Template,
         reconcile: Function,
-        slack: Function,
+        subscribers: tuple[Function, ...],
         log: deque[str],
         on_alert: Callable[[Alert], object] | None,
     ) -> None:
         self._account, self._clock, self._log = account, account.clock, log
-        self._reconcile, self._slack, self._on_alert = reconcile, slack, on_alert
+        self._reconcile, self._subscribers, self._on_alert = reconcile, subscribers, on_alert
         self._queue, self._queue_arn = template.properties("RecheckQueue"), template.arn("RecheckQueue")
         self._schedule = next(rule for rule in trail.enabled_rules(account) if rule.scheduled_expression)
         self._interval = 60 * int(re.findall(r"rate\((\d+) minute", self._schedule.scheduled_expression)[0])
@@ -124,12 +124,12 @@ class Pump:
                 if not self._account.notifications:
                     return
                 alert = self._account.notifications.pop(0)
-            if alert.topic == self._account.outputs["TopicArn"]:
-                if self._on_alert:
-                    self._on_alert(alert)
-                subscriptions = self._account.moto.sns.subscriptions.values()
-                if any(each.endpoint == self._slack.arn for each in subscriptions):
-                    self._slack.invoke(triggers.published(alert, self._clock.now()))
+            if alert.topic == self._account.outputs["TopicArn"] and self._on_alert:
+                self._on_alert(alert)
+            subscribed = {(each.topic.arn, each.endpoint) for each in self._account.moto.sns.subscriptions.values()}
+            for function in (each for each in self._subscribers if (alert.topic, each.arn) in subscribed):
+                with self._dead_letter(event := triggers.published(alert, self._clock.now())):
+                    function.invoke(event)
 
     @contextmanager
     def _dead_letter(self, event: Json) -> Iterator[None]:

@@ -169,13 +169,15 @@ class Sandbox:
             "ReconcileFunction", default_runtime=lambda: self.runtime(self.reconcile.caller)
         )
         self.slack_function: Function = function(
-            "SlackFunction", default_aws=lambda: self.aws(self.slack_function.caller)
+            "SlackFunction", default_runtime=lambda: self.runtime(self.slack_function.caller)
         )
+        self.relay: Function = function("RelayFunction", default_runtime=lambda: self.runtime(self.relay.caller))
         # The reconcile function's settings come with its runtime. The rest is read from the environment.
         variables = self.reconcile.properties["Variables"].items()
         powertools = {name: value for name, value in variables if name.startswith("POWERTOOLS_")}
         os.environ.update(self.slack_function.properties["Variables"] | powertools)
-        self._pump = Pump(self.account, self.template, self.reconcile, self.slack_function, self.log, self._on_alert)
+        subscribers = (self.slack_function, self.relay)
+        self._pump = Pump(self.account, self.template, self.reconcile, subscribers, self.log, self._on_alert)
 
     def _answer(self, request: Any) -> clients.Reply:
         return gateway.answer(self.account, request)

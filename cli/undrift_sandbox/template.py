@@ -26,6 +26,7 @@ PSEUDO = {
     "AWS::URLSuffix": "amazonaws.com",
 }
 ARNS = {
+    "AWS::CloudWatch::Alarm": "cloudwatch:{}:alarm:",
     "AWS::DynamoDB::Table": "dynamodb:{}:table/",
     "AWS::Events::Rule": "events:{}:rule/",
     "AWS::IAM::Role": f"iam::{ACCOUNT}:role/",

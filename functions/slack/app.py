@@ -2,16 +2,19 @@
 
 import os
 
+from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from undrift.alerts import slack, webhook
-from undrift.app import default_aws
+from undrift.app import default_runtime
 from undrift.aws.clients import Json
+from undrift.controller.posting import post_to_slack
+
+logger = Logger(service="undrift")
 
 
+@logger.inject_lambda_context
 def handler(event: Json, context: LambdaContext) -> None:
-    aws = default_aws()
-    deadline = aws.clock.now() + context.get_remaining_time_in_millis() / 1000
+    runtime = default_runtime()
+    deadline = runtime.clock.now() + context.get_remaining_time_in_millis() / 1000
     for record in event["Records"]:
-        if payload := slack.payload(record["Sns"].get("Subject"), record["Sns"]["Message"]):
-            webhook.post(webhook.read_url(aws, os.environ["UNDRIFT_SLACK_WEBHOOK"]), payload, aws.clock, deadline)
+        post_to_slack(runtime, os.environ["UNDRIFT_SLACK_WEBHOOK"], record["Sns"], deadline)

@@ -1,5 +1,8 @@
+import threading
+
 import pytest
 
+from tests.alerts.channels import Webhook
 from undrift.model.incident import Caller, Change, Incident, State
 
 GROUP = "sg-0a1b2c3d4e5f60718"
@@ -25,3 +28,11 @@ def incident():
         return made
 
     return make
+
+
+@pytest.fixture
+def server():
+    with Webhook() as webhook:
+        threading.Thread(target=webhook.serve_forever, args=(0.01,)).start()
+        yield webhook
+        webhook.shutdown()

@@ -1,11 +1,11 @@
 import json
+from itertools import pairwise
 
 import boto3
 import pytest
-from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from undrift.alerts.topic import publish
+from undrift.alerts import topic
 from undrift.app import connect
 from undrift.model.incident import Caller, Change, Impact, State
 from undrift.operations import baselines
@@ -21,16 +21,16 @@ def mailed():
         yield box
 
 
-def watch(aws, failing="", code=""):
-    """The parameters of each Publish from now on. Those to the `failing` topic are refused."""
+def publish(aws, settings, incidents):
+    assert not any(topic.publish(aws, settings, incidents, settings.topics).values())
+
+
+def watch(aws):
+    """The parameters of each Publish from now on."""
     sent = []
-
-    def note(params, **_):
-        if params["TopicArn"] == failing:
-            raise ClientError({"Error": {"Code": code}}, "Publish")
-        sent.append(params)
-
-    aws.client("sns").meta.events.register("before-parameter-build.sns.Publish", note)
+    aws.client("sns").meta.events.register(
+        "before-parameter-build.sns.Publish", lambda params, **_: sent.append(params)
+    )
     return sent
 
 
@@ -73,6 +73,9 @@ def test_a_large_burst_is_split_for_sns_and_is_still_one_slack_message(mailed, i
     ]
     assert max(len(params["Message"].encode()) for params in sent) < 255 * 1024
     assert len(mailed.slack) == 1
+    mails = [call.time for call in mailed.calls if call.params.get("TopicArn") == mailed.settings.email_topic_arn]
+    assert len(mails) > 3
+    assert min(later - earlier for earlier, later in pairwise(mails)) >= 0.5
 
 
 def test_one_huge_incident_loses_detail_and_says_so(bare, incident):
@@ -102,30 +105,10 @@ def test_the_central_topic_is_called_in_its_own_region(bare, incident):
     aws.client("sns").meta.events.register("before-endpoint-resolution.sns", note_region)
     aws.client("sns").meta.events.register("before-send", note_signature)
 
+    bare.account.outputs["CentralTopicArn"] = CENTRAL
     publish(aws, replace(bare.settings, central_topic_arn=CENTRAL), [incident()])
 
     assert [builtins["AWS::Region"] for builtins in seen[::2]] == seen[1::2] == ["us-east-1", "eu-north-1"]
-
-
-@pytest.mark.parametrize(
-    ("topic", "code", "again"),
-    [
-        ("topic_arn", "AuthorizationError", True),
-        ("email_topic_arn", "Throttling", True),
-        ("email_topic_arn", "NotFound", False),
-        ("central_topic_arn", "AuthorizationError", False),
-        ("central_topic_arn", "Throttling", False),
-    ],
-)
-def test_which_failures_have_an_alert_announced_again(mailed, incident, topic, code, again):
-    settings = replace(mailed.settings, central_topic_arn=CENTRAL)
-    watch(mailed.aws(), getattr(settings, topic), code)
-    if again:
-        with pytest.raises(ClientError, match=code):
-            publish(mailed.aws(), settings, [incident()])
-    else:
-        publish(mailed.aws(), settings, [incident()])
-        assert mailed.alerts[0].topic == settings.topic_arn
 
 
 def test_a_console_edit_reaches_slack_with_its_undo(bare):

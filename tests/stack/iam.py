@@ -1,6 +1,6 @@
 """What IAM is asked for each API call, and whether the template's policies allow it.
 
-It knows as much of IAM as the template uses: Allow statements, wildcards in resources, and StringEquals.
+It knows as much of IAM as the template uses: Allow statements, wildcards in resources, and equality in conditions.
 """
 
 from fnmatch import fnmatchcase
@@ -29,6 +29,7 @@ class Ask(NamedTuple):
     action: str
     resource: str
     topic: str = ""  # For KMS, the topic that the key is used for.
+    partition: str = ""  # For DynamoDB, that of the item which is put.
 
 
 def arn(service, path):
@@ -45,6 +46,8 @@ def asks_of(call):
         case "dynamodb:TransactWriteItems":
             parts = [part for item in params["TransactItems"] for part in item.items()]
             return {Ask(f"dynamodb:{TRANSACTED[verb]}", *_resources("dynamodb", "", body)) for verb, body in parts}
+        case "dynamodb:PutItem":
+            return {Ask(action, *_resources("dynamodb", "", params), partition=params["Item"]["pk"]["S"])}
         case "sns:Publish":
             topic, key = params["TopicArn"], ":".join(params["TopicArn"].split(":")[3:5])
             keys = {Ask(f"kms:{use}", f"arn:aws:kms:{key}:key/any", topic) for use in ("Decrypt", "GenerateDataKey")}
@@ -111,7 +114,11 @@ class Policy:
         self.actions = {action for statement in self.statements for action in listed(statement["Action"])}
 
     def allows(self, ask):
-        context = {"aws:RequestedRegion": REGION, "kms:EncryptionContext:aws:sns:topicArn": ask.topic}
+        context = {
+            "aws:RequestedRegion": REGION,
+            "dynamodb:LeadingKeys": ask.partition,
+            "kms:EncryptionContext:aws:sns:topicArn": ask.topic,
+        }
         return any(
             ask.action in listed(statement["Action"])
             and any(fnmatchcase(ask.resource, pattern) for pattern in listed(statement["Resource"]))
@@ -124,4 +131,6 @@ class Policy:
 
 
 def _equalities(statement):
-    return statement["Condition"]["StringEquals"].items() if "Condition" in statement else ()
+    conditions = statement.get("Condition", {})
+    assert conditions.keys() <= {"StringEquals", "ForAllValues:StringEquals"}
+    return [pair for equalities in conditions.values() for pair in equalities.items()]

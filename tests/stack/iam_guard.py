@@ -10,7 +10,7 @@ import pytest
 from tests.stack.iam import Policy, asks_of
 from undrift_sandbox import Sandbox, gaps
 
-ROLES = ("ReconcileRole", "SlackRole")
+ROLES = ("ReconcileRole", "SlackRole", "RelayRole")
 
 
 class Guard:

@@ -2,6 +2,7 @@
 
 from undrift_sandbox.gaps import (
     acls,
+    alarms,
     audit,
     balancers,
     ec2,
@@ -18,6 +19,7 @@ from undrift_sandbox.gaps.table import after, before
 __all__ = [
     "acls",
     "after",
+    "alarms",
     "audit",
     "balancers",
     "before",

@@ -62,5 +62,6 @@ def keep_alert(account: Account, call: Call) -> None:
         alert = Alert(text=message)
     alert.topic, alert.subject, alert.message = topic, params.get("Subject", ""), message
     alert.attributes = {name: value.get("StringValue") for name, value in attributes.items()}
-    account.alerts.append(alert)
+    if topic != account.outputs.get("AlarmTopicArn"):  # Only the relay hears that one.
+        account.alerts.append(alert)
     account.notifications.append(alert)

@@ -28,11 +28,7 @@ def connect(session: Any, clock: Clock | None = None, endpoint_url: str | None =
 
 
 @cache
-def default_aws() -> Aws:
-    # boto3 would hand out these same clients, after importing its S3 transfer manager and multiprocessing.
-    return Aws(partial(get_session().create_client, config=CONFIG), Clock())
-
-
-@cache
 def default_runtime() -> Runtime:
-    return Runtime(default_aws(), Settings.from_environment(os.environ))
+    # boto3 would hand out these same clients, after importing its S3 transfer manager and multiprocessing.
+    aws = Aws(partial(get_session().create_client, config=CONFIG), Clock())
+    return Runtime(aws, Settings.from_environment(os.environ))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from undrift.aws.clients import Json, is_transient
-from undrift.controller.announce import flush
+from undrift.controller.outgoing import flush
 from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
 from undrift.controller.sweep import sweep

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct, convert
 
+MAIN, EMAIL, CENTRAL = "main", "e-mail", "central"  # The channels. The outbox stores these names.
+
 
 class Settings(Struct, frozen=True, rename="pascal"):
     """Each field is a stack output in Pascal case, and a variable such as `UNDRIFT_TABLE_NAME`."""
@@ -17,6 +19,7 @@ class Settings(Struct, frozen=True, rename="pascal"):
     read_only: bool = False
     email_topic_arn: str = ""
     central_topic_arn: str = ""
+    dead_letter_queue_url: str = ""
 
     @classmethod
     def from_outputs(cls, outputs: Mapping[str, str]) -> "Settings":
@@ -26,6 +29,12 @@ class Settings(Struct, frozen=True, rename="pascal"):
     def from_environment(cls, environ: Mapping[str, str]) -> "Settings":
         named = {name.removeprefix("UNDRIFT_"): v for name, v in environ.items() if name.startswith("UNDRIFT_")}
         return cls.from_outputs({name.title().replace("_", ""): value for name, value in named.items()})
+
+    @property
+    def topics(self) -> dict[str, str]:
+        """The ARN of each channel that is set up."""
+        arns = {MAIN: self.topic_arn, EMAIL: self.email_topic_arn, CENTRAL: self.central_topic_arn}
+        return {channel: arn for channel, arn in arns.items() if arn}
 
     @property
     def partition(self) -> str:

@@ -7,9 +7,12 @@ MAX_SUBJECT = 99  # SNS refuses 100 characters, and any control character.
 DIVIDER = "\n\n----\n\n"
 
 
+def titled(summary: str, part: str = "") -> str:
+    return clip(f"[undrift{part}] {summary}", MAX_SUBJECT)
+
+
 def subject(alert: AlertView) -> str:
-    part = f" {alert.part}/{alert.parts}" if alert.parts > 1 else ""
-    return clip(f"[undrift{part}] {alert.summary}", MAX_SUBJECT)
+    return titled(alert.summary, f" {alert.part}/{alert.parts}" if alert.parts > 1 else "")
 
 
 def footer(alert: AlertView) -> str:

@@ -1,6 +1,6 @@
 """Publishing alerts to SNS."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -9,49 +9,47 @@ from msgspec.structs import replace
 from undrift.alerts import text
 from undrift.alerts.commands import Deployment
 from undrift.alerts.message import AlertView, IncidentView, as_json, compose
-from undrift.aws.clients import Aws, Json, is_transient
-from undrift.log import log
+from undrift.aws.clients import Aws, Json
 from undrift.model.incident import Incident
-from undrift.settings import Settings
+from undrift.settings import EMAIL, Settings
 
 # SNS takes 256 KiB. The rest is room for the summary, the subject and the attributes.
 MAX_BYTES = 240_000
 # How many changes each incident shows. A message that is too large loses detail before it is split.
 DETAIL = (50, 5)
 ATTRIBUTES = ("source", "severity", "state", "account", "region", "stack")
+EMAIL_SPACING = 0.5  # Seconds between the parts of one alert. SNS drops an address that gets ten in a second.
 
 
-def publish(aws: Aws, settings: Settings, incidents: Sequence[Incident]) -> None:
-    """Raises if they should be announced again.
+def publish(
+    aws: Aws, settings: Settings, incidents: Sequence[Incident], channels: Collection[str]
+) -> dict[str, dict[str, Exception]]:
+    """For each incident's id, the channels that did not take it. No channel's failure keeps it from another.
 
     SNS drops the attributes of a message that has a form for each protocol, so e-mail has a topic of its own.
     """
-    if not incidents:
-        return
-    parts = _parts(incidents, Deployment.of(settings))
+    topics = {channel: arn for channel, arn in settings.topics.items() if channel in channels}
+    failed: dict[str, Exception] = {}
+    failures = {}
+    for alert in _parts(incidents, Deployment.of(settings)):
+        if alert.part > 1 and EMAIL in topics:
+            aws.clock.sleep(EMAIL_SPACING)
+        attributes = {name: str(getattr(alert, name)) for name in ATTRIBUTES}
+        for channel in [channel for channel in topics if channel not in failed]:
+            try:
+                message = text.body(alert) if channel == EMAIL else as_json(alert)
+                send(aws, topics[channel], text.subject(alert), message, attributes)
+            except (BotoCoreError, ClientError) as error:
+                failed[channel] = error
+        failures |= {incident.id: dict(failed) for incident in alert.incidents}
+    return failures
+
+
+def send(aws: Aws, topic: str, subject: str, message: str, attributes: Mapping[str, str]) -> None:
     events = aws.client("sns").meta.events
     events.register("before-endpoint-resolution.sns", _go_to_topic, unique_id="undrift-topic-region")
-    _send(aws, settings.topic_arn, parts, as_json)
-    # Raising repeats the alert for everyone, so a topic that may stay broken is only logged.
-    try:
-        _send(aws, settings.email_topic_arn, parts, text.body)
-    except (BotoCoreError, ClientError) as error:
-        if is_transient(error):
-            raise
-        log.exception("Could not publish to the e-mail topic", extra={"incident": incidents[0].id})
-    try:
-        _send(aws, settings.central_topic_arn, parts, as_json)
-    except (BotoCoreError, ClientError):
-        log.exception("Could not publish to the central topic", extra={"incident": incidents[0].id})
-
-
-def _send(aws: Aws, topic: str, parts: list[AlertView], render: Callable[[AlertView], str]) -> None:
-    if not topic:
-        return
-    for alert in parts:
-        attributes = {name: {"DataType": "String", "StringValue": str(getattr(alert, name))} for name in ATTRIBUTES}
-        message = {"Subject": text.subject(alert), "Message": render(alert), "MessageAttributes": attributes}
-        aws.call("sns", "Publish", TopicArn=topic, **message)
+    typed = {name: {"DataType": "String", "StringValue": value} for name, value in attributes.items()}
+    aws.call("sns", "Publish", TopicArn=topic, Subject=subject, Message=message, MessageAttributes=typed)
 
 
 def _go_to_topic(builtins: Json, params: Json, context: Json, **_: Any) -> None:

@@ -117,6 +117,11 @@ def error_code(error: Exception) -> str:
     return str(error.response.get("Error", {}).get("Code", "")) if isinstance(error, ClientError) else ""
 
 
+def cause(error: Exception) -> str:
+    """A word for the fault, which stays the same for as long as the fault does."""
+    return error_code(error) or type(error).__name__
+
+
 def is_transient(error: Exception) -> bool:
     """Throttling, a fault on AWS's side, or no answer. botocore has already retried it a few times."""
     if not isinstance(error, ClientError):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from undrift.aws.clients import Json, batches, halving, is_transient
-from undrift.controller.announce import announce_brake, flush
+from undrift.controller.announce import announce_brake
 from undrift.controller.compare import Comparison, compare
+from undrift.controller.outgoing import flush
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import find_kind
 from undrift.log import log

@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from undrift.alerts.phrases import moment
-from undrift.controller.announce import announce, flush_soon
+from undrift.controller.announce import announce
 from undrift.controller.compare import Progress, no_progress
+from undrift.controller.outgoing import flush_soon
 from undrift.controller.runtime import Runtime
 from undrift.log import log
 from undrift.model.incident import Caller, Change, Incident, State, new_id

@@ -1,0 +1,183 @@
+"""Getting alerts to every topic: at a pace that people's channels can take, and again to a topic that failed.
+
+SNS switches an e-mail subscription off above ten messages a second, and Slack takes one a second with short bursts.
+The two paces together allow seven at once: three critical, the rest of those as one, and three others.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec import json
+from msgspec.structs import replace
+
+from undrift.aws.clients import batches, cause, is_transient
+from undrift.controller.runtime import Runtime
+from undrift.log import log
+from undrift.model.incident import Incident, State
+from undrift.settings import MAIN
+from undrift.storage.lease import leased
+from undrift.storage.outbox import Waiting
+from undrift.storage.pace import Pace
+from undrift.storage.queue import Flush
+
+CRITICAL = Pace("critical", 3, 8)  # With the queue's own delay, the rest are out within ten seconds.
+OTHERS = Pace("others", 3, 3)
+# A group is announced once it has been quiet for the first span, or has waited for the second.
+BURST = (10, 60)
+TEARDOWN = (10, 20)  # Confirming a deletion has taken half of the minute within which it is announced.
+
+FLUSH_LEASE = 110
+FLUSH_TIME = 15  # A flush starts no message after this long, so that the last ends within its lease.
+MAX_PER_MESSAGE = 500
+
+FIRST_RETRY = 5
+OVERDUE = 5 * 60  # From then on a failure raises an alarm whatever its cause, and the sweeps do the retrying.
+GIVE_UP = 24 * 60 * 60  # On a copy. The main topic is never given up on: its alarm may have no other way out.
+
+
+class Bundle(NamedTuple):
+    """What goes in one message."""
+
+    due: float
+    members: list[Waiting]
+
+    @property
+    def owed(self) -> Collection[str]:
+        return self.members[0].refused.keys()
+
+    @property
+    def urgent(self) -> bool:
+        return bool(self.members[0].send_at) and not self.owed
+
+
+def send_now(runtime: Runtime, incident: Incident) -> None:
+    (failures,) = _publish(runtime, [incident], runtime.settings.topics).values()
+    if failures:
+        waiting = _to_retry(runtime, Waiting(incident, runtime.clock.now()), failures)
+        runtime.outbox.add(waiting)
+        runtime.queue.send([Flush()], FIRST_RETRY)
+
+
+def send_critical(runtime: Runtime, incident: Incident) -> None:
+    """At once, unless several have just gone."""
+    now = runtime.clock.now()
+    room_at = CRITICAL.take_turn(runtime.table, now)
+    # A flush may be sending its earlier state, which must not arrive after this one. Flushes run one at a time.
+    if room_at or (incident.announced and runtime.outbox.get(incident.id)):
+        runtime.outbox.add(Waiting(incident, now, room_at or now))
+        runtime.queue.send([Flush()], room_at - now)
+    else:
+        send_now(runtime, incident)
+
+
+def send_with_burst(runtime: Runtime, incident: Incident) -> None:
+    runtime.outbox.add(Waiting(incident, runtime.clock.now()))
+    flush_soon(runtime)
+
+
+def flush_soon(runtime: Runtime) -> None:
+    runtime.queue.send([Flush()], BURST[0])
+
+
+def flush(runtime: Runtime) -> bool:
+    """Sends what is due in the outbox. False if the main topic keeps failing."""
+    now = runtime.clock.now()
+    bundles = _bundles(runtime.outbox.waiting())
+    # A retry has a flush queued for its time, and so has a burst that is due within one quiet span.
+    if later := [one.due for one in bundles if one.due > now + (0 if one.urgent else BURST[0]) and not one.owed]:
+        runtime.queue.send([Flush()], min(later) - now)
+    if not (due := [one for one in bundles if one.due <= now]):
+        return True
+    with leased(runtime.table, "flush", now + FLUSH_LEASE) as ours:
+        if ours:
+            return _send_due(runtime, now)
+    runtime.queue.send([Flush()], 1 if due[0].urgent else BURST[0])
+    return True
+
+
+def _send_due(runtime: Runtime, began: float) -> bool:
+    unsent: list[Waiting] = []
+    # The lease's last holder may have sent some of them since they were read.
+    for bundle in (one for one in _bundles(runtime.outbox.waiting()) if one.due <= began):
+        now = runtime.clock.now()
+        if now > began + FLUSH_TIME:
+            runtime.queue.send([Flush()])
+            break
+        if not bundle.urgent and (room_at := OTHERS.take_turn(runtime.table, now)):
+            _come_back(runtime, room_at)
+            break
+        unsent += _send(runtime, bundle)
+    now = runtime.clock.now()
+    if retries := [waiting.send_at for waiting in unsent if waiting.send_at > now]:
+        runtime.queue.send([Flush()], min(retries) - now)
+    return not any(MAIN in waiting.refused and now >= waiting.queued_at + OVERDUE for waiting in unsent)
+
+
+def _come_back(runtime: Runtime, at: float) -> None:
+    """Every incident of a burst queued a flush. Of those that find no room, only one need wait for it."""
+    if runtime.outbox.flush_queued_for() != at:
+        runtime.queue.send([Flush()], at - runtime.clock.now())
+        runtime.outbox.note_flush(at)
+
+
+def _send(runtime: Runtime, bundle: Bundle) -> list[Waiting]:
+    """Returns those that stay in the outbox."""
+    incidents = [waiting.incident for waiting in bundle.members]
+    failures = _publish(runtime, incidents, bundle.owed or runtime.settings.topics)
+    unsent = []
+    for waiting in bundle.members:
+        again = _to_retry(runtime, waiting, failures[waiting.incident.id])
+        if again.refused and MAIN not in again.refused and runtime.clock.now() >= waiting.queued_at + GIVE_UP:
+            _bury(runtime, again)
+        elif again.refused:
+            if again != waiting:
+                runtime.outbox.postpone(again)
+            unsent.append(again)
+            continue
+        runtime.outbox.remove(waiting.incident)
+    return unsent
+
+
+def _publish(runtime: Runtime, incidents: list[Incident], channels: Collection[str]) -> dict[str, dict[str, Exception]]:
+    from undrift.alerts.topic import publish  # A repair should not wait for this import.
+
+    return publish(runtime.aws, runtime.settings, incidents, channels)
+
+
+def _to_retry(runtime: Runtime, waiting: Waiting, failures: dict[str, Exception]) -> Waiting:
+    """Each wait is as long as all those before it."""
+    now = runtime.clock.now()
+    waited = now - waiting.queued_at
+    for channel, error in failures.items():
+        fields = {"incident": waiting.incident.id, "channel": channel, "cause": cause(error)}
+        if channel != MAIN and (waited >= OVERDUE or not is_transient(error)):
+            log.error("Could not publish to the e-mail or central topic", extra=fields)  # The template alarms on this.
+        else:
+            log.warning("Will publish again", extra=fields)
+    send_at = now + max(waited, FIRST_RETRY) if waited < OVERDUE else waiting.queued_at
+    return replace(waiting, send_at=send_at, refused={channel: cause(error) for channel, error in failures.items()})
+
+
+def _bury(runtime: Runtime, waiting: Waiting) -> None:
+    letter = json.encode({"incident": waiting.incident.id, "refused": waiting.refused}).decode()
+    runtime.aws.call("sqs", "SendMessage", QueueUrl=runtime.settings.dead_letter_queue_url, MessageBody=letter)
+
+
+def _bundles(outbox: list[Waiting]) -> list[Bundle]:
+    """The urgent first, and retries last."""
+    groups: dict[object, list[Waiting]] = defaultdict(list)
+    for waiting in outbox:
+        incident = waiting.incident
+        burst = incident.group or incident.operator or (incident.caller.arn if incident.caller else "")
+        groups[(frozenset(waiting.refused), incident.group) if waiting.send_at else burst].append(waiting)
+    bundles = [Bundle(_due(group), part) for group in groups.values() for part in batches(group, MAX_PER_MESSAGE)]
+    return sorted(bundles, key=lambda one: (not one.urgent, bool(one.owed), one.due))
+
+
+def _due(group: list[Waiting]) -> float:
+    if group[0].send_at:
+        return min(waiting.send_at for waiting in group)
+    quiet, longest = TEARDOWN if any(waiting.incident.state is State.DELETED for waiting in group) else BURST
+    times = [waiting.queued_at for waiting in group]
+    return min(max(times) + quiet, min(times) + longest)
