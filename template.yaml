@@ -113,6 +113,7 @@ Mappings:
         - ec2:DeleteNetworkAclEntry
         - ec2:DeleteRoute
         - ec2:DeleteTags
+        - ec2:ModifySecurityGroupRules
         - ec2:ReplaceNetworkAclAssociation
         - ec2:ReplaceNetworkAclEntry
         - ec2:ReplaceRoute
@@ -250,6 +251,7 @@ Resources:
             - eventSource:
                 - autoscaling.amazonaws.com
               eventName:
+                - CreateAutoScalingGroup
                 - CreateOrUpdateTags
                 - DeleteAutoScalingGroup
                 - DeleteTags
@@ -260,9 +262,13 @@ Resources:
                 - AssociateVpcCidrBlock
                 - AuthorizeSecurityGroupEgress
                 - AuthorizeSecurityGroupIngress
+                - CreateNetworkAcl
                 - CreateNetworkAclEntry
                 - CreateRoute
+                - CreateRouteTable
+                - CreateSecurityGroup
                 - CreateSubnet
+                - DeleteNatGateway
                 - DeleteNetworkAcl
                 - DeleteNetworkAclEntry
                 - DeleteRoute
@@ -270,6 +276,8 @@ Resources:
                 - DeleteSecurityGroup
                 - DeleteSubnet
                 - DeleteVpc
+                - DeleteVpcPeeringConnection
+                - DetachInternetGateway
                 - DisassociateRouteTable
                 - DisassociateVpcCidrBlock
                 - ModifySecurityGroupRules
@@ -284,6 +292,8 @@ Resources:
             - eventSource:
                 - eks.amazonaws.com
               eventName:
+                - CreateCluster
+                - CreateNodegroup
                 - DeleteCluster
                 - DeleteNodegroup
                 - UpdateClusterConfig
@@ -291,6 +301,7 @@ Resources:
             - eventSource:
                 - elasticloadbalancing.amazonaws.com
               eventName:
+                - CreateLoadBalancer
                 - DeleteLoadBalancer
                 - ModifyLoadBalancerAttributes
                 - SetSecurityGroups
@@ -565,6 +576,7 @@ Resources:
                     # make generate: RepairResources
                     - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:prefix-list/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*'
@@ -1059,6 +1071,7 @@ Resources:
               # make generate: RepairResources
               - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:prefix-list/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group-rule/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*'
