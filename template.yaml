@@ -87,6 +87,7 @@ Mappings:
         - ec2:DescribeVpcPeeringConnections
         - ec2:DescribeVpcs
         - ec2:GetManagedPrefixListEntries
+        - ec2:GetSecurityGroupsForVpc
         - eks:DescribeCluster
         - eks:DescribeNodegroup
         - eks:DescribeUpdate

@@ -7,18 +7,17 @@ import json
 import re
 import sys
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import yaml
 
 from undrift.aws import cloudtrail
 from undrift.aws.clients import Json
 from undrift.impact import survey
-from undrift.kinds.base import Call, Kind, Selector, WriteReach
+from undrift.kinds.base import WriteReach
 from undrift.kinds.registry import all_kinds
 from undrift_cli.baseline_file import json_schema
+from undrift_cli.patterns import template_arn, template_patterns
 from undrift_sandbox.callers import REGION
 from undrift_sandbox.template import ROOT, Template
 
@@ -48,14 +47,9 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def _arn(short: str, account: str = "${AWS::AccountId}") -> str:
-    service, _, path = short.partition(":")
-    return f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:{account}:{path}"
-
-
 def _granted(arns: Iterable[str]) -> list[str]:
     # In a shared VPC, an EC2 resource's ARN names the account that owns it.
-    return [f"{_arn(arn, '*') if arn.startswith('ec2:') else _arn(arn)}*" for arn in sorted(set(arns))]
+    return [f"{template_arn(arn, '*') if arn.startswith('ec2:') else template_arn(arn)}*" for arn in sorted(set(arns))]
 
 
 def _iam() -> Json:
@@ -76,56 +70,9 @@ def _iam() -> Json:
     }
 
 
-def _prefixes(kind: Kind, selector: Selector) -> list[str]:
-    if selector.form == "id":
-        return [kind.prefix]
-    if selector.form == "arn":
-        return [_arn(kind.arn)]
-    # An ARN in a URL may be logged percent-encoded, wholly or only in its slashes.
-    plain = _arn(kind.arn).removesuffix("/")
-    return [plain, re.sub("(?<!:):(?!:)", "%3A", plain)]
-
-
-def _pattern(calls: list[tuple[Kind, Call]]) -> Json:
-    names: dict[tuple[str, str], set[str]] = defaultdict(set)  # By service, and the parameter that selects.
-    prefixes: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for kind, call in calls:
-        key = call.service, call.selector.path if call.selector else ""
-        names[key].add(call.name)
-        if call.selector:
-            prefixes[key].update(_prefixes(kind, call.selector))
-    choices = []
-    for service, path in sorted(names):
-        choice: Json = {"eventSource": [f"{service}.amazonaws.com"], "eventName": sorted(names[service, path])}
-        if path:
-            # `exists: false` lets a record through when CloudTrail has dropped its parameters, as it does above 100 KB.
-            wanted: Any = [*({"prefix": prefix} for prefix in sorted(prefixes[service, path])), {"exists": False}]
-            for field in reversed(path.split(".")):
-                wanted = {field: wanted}
-            choice["requestParameters"] = wanted
-        choices.append(choice)
-    either = {"$or": choices} if len(choices) > 1 else choices[0]  # `$or` takes two choices or more.
-    sources = sorted({f"aws.{service}" for service, _ in names})
-    return {"source": sources, "detail": {"errorCode": [{"exists": False}], **either}}
-
-
-def _rule_of(call: Call) -> str:
-    if call.service == "tagging":
-        return "TaggingApiRule"
-    return "TagRule" if call.selector else "ChangeRule"
-
-
-def _patterns() -> Json:
-    by_rule = defaultdict(list)
-    for kind in all_kinds():
-        for call in kind.calls:
-            by_rule[_rule_of(call)].append((kind, call))
-    return {rule: _pattern(calls) for rule, calls in by_rule.items()}
-
-
 def filled(template: str) -> str:
     """The template, with each part between `# make generate: NAME` and `# end` written afresh."""
-    parts = _iam() | _patterns()
+    parts = _iam() | template_patterns()
     if unplaced := parts.keys() - {match[2] for match in GENERATED.finditer(template)}:
         raise SystemExit(f"template.yaml has lost the comments that mark {', '.join(sorted(unplaced))}.")
 

@@ -40,6 +40,8 @@ def reported(command: Callable[[], Exit], term: Terminal) -> Exit:
         return Exit.CLOSED_PIPE
     except (Refused, boto.BotoCoreError, boto.ClientError, ResponseParserError, OSError, UnicodeEncodeError) as error:
         term.error(explain(error))
+    except MemoryError:
+        term.error("there is not enough memory for this input: split it, or give undrift more")
     except Exception:  # A fault in undrift. Python's own status would be 1, which means drift.
         traceback.print_exc()
     return Exit.ERROR

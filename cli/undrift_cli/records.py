@@ -12,6 +12,9 @@ from undrift.kinds.events import Record, read_record
 from undrift.model.resource import Refused
 
 MAX_BYTES = 64 * 2**20  # After decompression. CloudTrail keeps a log file under 50 MB.
+# Parsed, each takes up to 200 bytes. 64 MiB of real records have fewer of them than this.
+MAX_BRACKETS = 2_000_000
+MAX_COMMAS = 4_000_000
 GZIP = b"\x1f\x8b"
 BLANK = re.compile(r"\s*")
 
@@ -44,6 +47,8 @@ def _text(path: Path) -> str:
         data = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file).read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Refused(f"it holds more than the limit of {MAX_BYTES // 2**20} MiB")
+    if data.count(b"[") + data.count(b"{") > MAX_BRACKETS or data.count(b",") > MAX_COMMAS:
+        raise Refused(f"it holds more than the limit of {MAX_BRACKETS:,} brackets or {MAX_COMMAS:,} commas: split it")
     return data.decode(json.detect_encoding(data))
 
 

@@ -1,11 +1,10 @@
 """Who has written to some resources lately, by CloudTrail's history: the candidates for `--trust`."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
-
-from msgspec import json
 
 from undrift.alerts.callers import is_balancer_controller, who
 from undrift.controller.compare import trusts
@@ -46,7 +45,7 @@ def recent_writers(runtime: Runtime, guards: Sequence[Guard]) -> list[Writer]:
         attributes = [{"AttributeKey": key, "AttributeValue": value}]
         page = runtime.aws.call("cloudtrail", "LookupEvents", LookupAttributes=attributes, StartTime=since)
         for event in page.get("Events", ()):
-            for cause in read_record(json.decode(event["CloudTrailEvent"]), runtime.settings.role_arn).causes:
+            for cause in read_record(json.loads(event["CloudTrailEvent"]), runtime.settings.role_arn).causes:
                 if any(_is_candidate(cause, guard) for guard in known.get(cause.effect.target, ())):
                     callers[event["EventId"]] = cause.caller
         if (key, value) == EVERY_WRITE and not page.get("NextToken"):

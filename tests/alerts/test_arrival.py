@@ -23,6 +23,7 @@ from undrift.model.incident import Caller, Impact, State
 from undrift.operations import baselines, fix
 from undrift.operations.commit import commit
 from undrift.settings import CENTRAL, EMAIL, MAIN
+from undrift.storage.sweeps import last_sweep
 from undrift_sandbox import FakeClock, Sandbox
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"
@@ -262,3 +263,46 @@ def test_a_throttled_alarm_is_relayed_later(deploy):
     box.drain()
 
     assert (alarms_on(box, CENTRAL), dead_letters(box)) == ([("SweepAlarm", "ALARM")], [])
+
+
+def test_a_main_topic_that_keeps_failing_is_reported_on_the_others(box, tell):
+    cloudwatch = CloudWatch(box)
+    break_topic(box, MAIN, "KMSDisabled")
+    tell(impact=CUT)
+    cloudwatch.watch(15)
+
+    assert alarms_on(box, CENTRAL) == alarms_on(box, EMAIL) == [("FailureAlarm", "ALARM")]
+
+
+@pytest.mark.parametrize(
+    ("code", "sweeps", "fired"),
+    [
+        ("RequestLimitExceeded", 1, []),
+        ("RequestLimitExceeded", 4, ["SweepAlarm"]),
+        ("UnauthorizedOperation", 1, []),
+        ("UnauthorizedOperation", 2, ["FailureAlarm"]),
+    ],
+)
+def test_one_failed_sweep_batch_raises_no_alarm_and_a_lasting_failure_does(box, code, sweeps, fired):
+    for _ in range(2):
+        guarded_group(box)
+    cloudwatch = CloudWatch(box)
+    cloudwatch.watch(5)
+    box.refuse("DescribeSecurityGroups", code, times=1000)
+    cloudwatch.watch(5 * sweeps)
+    box.account.refusals.clear()
+    cloudwatch.watch(15)
+
+    assert [name for name, state in alarms_on(box, CENTRAL) if state == "ALARM"] == fired
+
+
+def test_a_queued_message_cannot_pass_for_a_sweep(box):
+    guarded_group(box)
+    cloudwatch = CloudWatch(box)
+    for _ in range(4):
+        for claim in ({"after": "zzz", "checked": 500}, {"kinds": ["nothing"]}):
+            body = json.dumps({"type": "sweep", **claim})
+            box.client("sqs").send_message(QueueUrl=box.settings.queue_url, MessageBody=body)
+        cloudwatch.watch(5, sweeps=False)
+
+    assert (alarms_on(box, CENTRAL), last_sweep(box.runtime().table)) == ([("SweepAlarm", "ALARM")], None)

@@ -1,5 +1,7 @@
 """check, fix, accept, forget, pause, resume, history, undo, status, paths, export and import."""
 
+import json
+
 import pytest
 
 from undrift.model import timers
@@ -183,7 +185,9 @@ def test_history_is_limited_by_resource_and_by_time(box, undrift, group, tag):
 
 @pytest.mark.parametrize("form", [[], ["--json"]])
 def test_export_then_import_changes_nothing(box, undrift, tmp_path, form):
-    box.seed_tags(box.estate.cluster_arn, {"team": "pl\xe4tform \N{ROCKET} \x9b\x1b[0m"})
+    box.seed_tags(
+        box.estate.cluster_arn, {"team": "pl\xe4tform \N{ROCKET} \U000e0041 \U0010fffd \ufdd0 ::1 \x9b\x1b[0m"}
+    )
     undrift("adopt", "--cluster", "demo", "--yes")
     exported = undrift("export", *form).out
     (file := tmp_path / "baselines").write_text(exported, encoding="utf-8")
@@ -192,6 +196,21 @@ def test_export_then_import_changes_nothing(box, undrift, tmp_path, form):
 
     assert (ran.status, ran.json["resources"]) == (0, [])
     assert not {"\x9b", "\x1b"} & set(exported)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-16"])
+def test_an_export_that_another_tool_has_escaped_is_still_the_same(box, undrift, tmp_path, encoding):
+    box.seed_tags(box.estate.vpc, {"team": "\N{ROCKET} \\ud83d\\ude80"})
+    undrift("adopt", box.estate.vpc, "--yes")
+    (file := tmp_path / "baselines").write_text(json.dumps(undrift("export", "--json").json), encoding=encoding)
+
+    assert undrift("import", file, "--json").json["resources"] == []
+
+
+def test_a_file_of_little_but_brackets_is_refused_at_once(undrift, tmp_path):
+    (file := tmp_path / "baselines").write_text("[" + "[]," * 2_100_000 + "]")
+
+    assert undrift("import", file).refused("2,000,000 brackets")
 
 
 def test_import_shows_its_plan_and_refuses_the_same_revision_twice(box, undrift, group, tmp_path):

@@ -42,6 +42,12 @@ def bury(box):
         ("sweep", lambda box: box.advance(1000, sweeps=False)),
         ("dead letters", bury),
         ("subscribers", unsubscribe),
+        ("alarms", lambda box: box.client("cloudwatch").delete_alarms(AlarmNames=["undrift-SweepAlarm"])),
+        (
+            "alarms",
+            lambda box: setattr(box.account.moto.cloudwatch.alarms["undrift-SweepAlarm"], "actions_enabled", False),
+        ),
+        ("alarms", lambda box: box.account.moto.cloudwatch.alarms["undrift-SweepAlarm"].alarm_actions.pop()),
         ("version", lambda box: box.account.outputs.update(Version="0.0.1")),
     ],
 )

@@ -58,6 +58,19 @@ def test_failed_and_unguardable_calls_have_no_resources(replay):
     assert replay(text).out.splitlines()[:2] == [f"CreateTags by {ROLE} (console)", "  failed, so it changed nothing"]
 
 
+def test_a_record_in_an_unforeseen_shape_or_encoding_is_still_read(replay, monkeypatch):
+    assert replay(json.dumps(RECORD | {"userAgent": "half a pair \ud83d"}), "--json").json == [READ]
+
+    monkeypatch.setattr("undrift.kinds.ec2.base.added", lambda tags: {}["unforeseen"])
+    assert "so every security group is checked" in replay(ONE).out
+
+
+def test_running_out_of_memory_is_a_refusal(replay, monkeypatch):
+    monkeypatch.setattr(records, "_documents", lambda text: bytearray(2**62))
+
+    assert replay(ONE).refused("not enough memory")
+
+
 FAULTS = {
     "records:1: not JSON": "",
     "records:3: not JSON": '{\n"Records":\n[,]}',
@@ -65,6 +78,8 @@ FAULTS = {
     "record 1: not a CloudTrail record": '{"detail-type": "Scheduled Event", "detail": {}}',
     "damaged gzip": gzip.compress(LOG.encode())[:-20],
     "nested too deeply": "[" * 100_000,
+    "limit of 2,000,000 brackets": gzip.compress(b"[" + b"[]," * 2_100_000 + b"[]]", 1),
+    "4,000,000 commas": gzip.compress(b"[" + b"0," * 4_100_000 + b"0]", 1),
     "not UTF-8": b'{"a": "\xe9"}',
     "limit of 64 MiB": gzip.compress(b" " * 2**20) * (100 * records.MAX_BYTES // 2**20),
 }

@@ -147,3 +147,16 @@ def test_swapping_the_main_table_is_reverted_and_says_what_it_cut(scene):
 
     (incident,) = scene.incidents()
     assert (scene.drift(table), incident.state, incident.severity) == ({}, "reverted", "critical")
+
+
+def test_a_route_that_is_deleted_just_before_its_repair_is_created_again(scene):
+    table = scene.adopt(scene.estate.private_route_table)
+    route = {"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0"}
+    scene.ec2().replace_route(**route, GatewayId=scene.estate.internet_gateway)
+    events = scene.box.aws(scene.box.reconcile.caller).client("ec2").meta.events
+    events.register("before-parameter-build.ec2.ReplaceRoute", lambda **_: scene.ec2().delete_route(**route))
+    scene.box.deliver(scene.box.events.pop())
+    scene.box.advance(120)
+
+    assert (scene.operations(), scene.drift(table)) == (["ReplaceRoute", "CreateRoute"], {})
+    assert "unfixable" not in {one["state"] for alert in scene.box.alerts for one in alert["incidents"]}

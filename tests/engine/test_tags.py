@@ -110,3 +110,21 @@ def test_ignore_patterns_hide_items_from_every_caller(scene):
     scene.box.advance(600)
 
     assert (scene.live(vpc)["tags/cost-center"], scene.incidents()) == ("7", [])
+
+
+@pytest.mark.parametrize("marked", [True, False], ids=["marked as the console's", "unmarked"])
+@pytest.mark.parametrize("order", [1, -1], ids=["passed on first", "its own first"])
+def test_tag_editors_edit_is_the_consoles_whichever_event_comes_first(scene, order, marked):
+    box, vpc = scene.box, scene.adopt(scene.estate.vpc)
+    arn = f"arn:aws:ec2:us-east-1:123456789012:vpc/{vpc}"
+    box.client("resourcegroupstaggingapi").tag_resources(ResourceARNList=[arn], Tags={"team": "mine"})
+    passed_on, own = box.events
+    passed_on["detail"]["userIdentity"]["invokedBy"] = "tagging.amazonaws.com"
+    if not marked:
+        del passed_on["detail"]["sessionCredentialFromConsole"]
+    scene.lose_events()
+    for event in [passed_on, own][::order]:
+        box.deliver(event)
+        box.advance(15)
+
+    assert (scene.outcomes(), scene.drift(vpc), len(box.alerts)) == (["reverted"], {}, 1)

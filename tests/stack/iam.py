@@ -54,7 +54,10 @@ def asks_of(call):
             return {Ask(action, topic), *keys}
     resources = _resources(call.service, call.operation, params) or ["*"]
     actions = (action.removesuffix("Batch"), *DEPENDENT.get(action, ()))
-    return {Ask(each, "*" if each in UNSCOPED else resource) for each in actions for resource in resources}
+    asks = {Ask(each, "*" if each in UNSCOPED else resource) for each in actions for resource in resources}
+    if action == f"{ELB}:SetSecurityGroups":  # ELB checks the groups with its caller's permissions.
+        asks.add(Ask("ec2:GetSecurityGroupsForVpc", arn("ec2", "vpc/any")))
+    return asks
 
 
 def _resources(service, operation, params):

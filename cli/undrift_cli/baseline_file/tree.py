@@ -3,14 +3,20 @@
 The tree is built from libyaml's events, so that a limit is met before the input that breaks it is expanded.
 """
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import yaml
 
 MAX_BYTES = 50_000_000  # For the file, and for what its aliases stand for.
 MAX_DEPTH = 20
+# Each takes far more memory than it does bytes. An export of 50 MB has fewer of them than this.
+MAX_BRACKETS = 2_000_000
+MAX_ENTRIES = 6_000_000
 PLAIN_TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")))
 # What to say when a line that is not YAML looks like this.
 HINTS = {
@@ -19,9 +25,10 @@ HINTS = {
     rb"[ \[][:*]": "put quotes around a value that starts with : or *",
 }
 # `{peer: ::/0}` is valid YAML 1.2, but libyaml lets no plain value inside brackets start with a colon.
-# While it parses, a Unicode noncharacter stands in for that colon.
+# While it parses, a Unicode noncharacter that the file lacks stands in for that colon.
 IPV6_START = re.compile(rb"(?<=[ \t\[,]):(?=:[0-9a-fA-F/])")
-COLON = "\ufdd0"
+NONCHARACTERS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
+ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\.")  # A surrogate pair, or any other.
 
 
 class Fault(Exception):
@@ -42,9 +49,15 @@ class Seq(list[Any]):
 
 def parse(data: bytes) -> Any:
     """The file's one document. A key with nothing after it has the value None."""
-    data = IPV6_START.sub(COLON.encode(), data)
+    if data.count(b"[") + data.count(b"{") > MAX_BRACKETS or data.count(b",") + data.count(b"\n") > MAX_ENTRIES:
+        raise Fault(1, f"more than {MAX_BRACKETS:,} brackets, or {MAX_ENTRIES:,} lines and commas; split it")
+    data, colon = _without_surrogates(data), ":"
+    if IPV6_START.search(data):
+        escaped = {chr(int(code, 16)) for code in re.findall(rb"(?i)\\u(?:0000)?(fd[de][0-9a-f])", data)}
+        colon = next((c for c in NONCHARACTERS if c not in escaped and c.encode() not in data), ":")
+        data = IPV6_START.sub(colon.encode(), data)
     try:
-        return _Builder(yaml.CBaseLoader(data)).document()
+        return _Builder(yaml.CBaseLoader(data), colon).document()
     except yaml.reader.ReaderError as error:
         raise Fault(_line_at(data, error.position), f"{error.reason}; save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
@@ -58,9 +71,27 @@ def parse(data: bytes) -> Any:
         raise Fault(line, f"not valid YAML: {error.problem}{context}{hint}") from None
 
 
+def _without_surrogates(data: bytes) -> bytes:
+    """JSON escapes a character above U+FFFF as a pair, as `jq -a` and Python do. YAML has no such escape."""
+
+    def joined(escape: re.Match[str]) -> str:
+        if len(escape[0]) == 2:
+            return escape[0]
+        character = json.loads(f'"{escape[0]}"')
+        return f"\\U{ord(character):08x}"
+
+    with suppress(ValueError, RecursionError, msgspec.DecodeError):
+        text = data.decode(json.detect_encoding(data))
+        if "\\ud" in text or "\\uD" in text:
+            msgspec.json.decode(text, type=msgspec.Raw)  # In YAML that is not JSON, a backslash may be only that.
+            return ESCAPE.sub(joined, text).encode()
+    return data
+
+
 @dataclass
 class _Builder:
     parser: Any
+    colon: str
     size: int = 0  # Of everything so far, with aliases written out.
     aliased: int = 0
 
@@ -87,7 +118,7 @@ class _Builder:
         self.size += 4
         if isinstance(event, yaml.ScalarEvent):
             self.size += len(event.value)
-            value = event.value.replace(COLON, ":") if event.value or event.style else None
+            value = event.value.replace(self.colon, ":") if event.value or event.style else None
         elif depth >= MAX_DEPTH:
             raise Fault(_line(event), f"nested more than {MAX_DEPTH} levels deep")
         elif isinstance(event, yaml.SequenceStartEvent):

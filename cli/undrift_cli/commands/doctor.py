@@ -1,5 +1,6 @@
 """`doctor`."""
 
+import json
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -12,25 +13,34 @@ from undrift_cli.diffs import change_line, title
 from undrift_cli.errors import Exit
 from undrift_cli.health import Health, examine
 from undrift_cli.invocation import Writing
+from undrift_cli.probe import follow_test_alert
 from undrift_cli.terminal import COMMAND, Line, columns, indented
 
 
 def doctor(
     cli: Writing,
     canary: Annotated[
-        bool, typer.Option("--canary", help="Also tag a guarded resource, time the round trip, and clean up.")
+        bool,
+        typer.Option("--canary", help="Also time a real change's round trip, and follow a test alert to each channel."),
     ] = False,
 ) -> Exit:
-    """The trail, the rules, the last sweep, dead letters, subscribers and versions. Only `--canary` writes."""
-    where, seconds = cli.where, None
-    with cli.term.progress("Checking"):
-        checks = dict(examine(cli))
+    """The trail, the rules, the last sweep, every way an alert leaves, and this account's CloudTrail records.
+
+    Only `--canary` writes.
+    """
+    where, seconds, tried = cli.where, None, {}
+    # These come first, since a test alert that gets through clears the note of an earlier post that did not.
     if canary and _approved(cli, planned := bird.plan_canary(cli.runtime)):
+        with cli.term.progress("Sending a test alert"):
+            tried = follow_test_alert(cli)
         with cli.term.progress("Waiting for the function"):
             flight = bird.fly(cli.runtime, planned)
-        checks["canary"], seconds = _judged(flight, planned), flight.seconds
+        tried["canary"], seconds = _judged(flight, planned), flight.seconds
+    with cli.term.progress("Checking"):
+        checks = dict(examine(cli)) | tried
     listed = [
-        {"name": name, "ok": one.ok, "detail": one.detail, "cure": one.cure or None} for name, one in checks.items()
+        {"name": name, "ok": one.ok, "detail": one.detail, "cure": one.cure or None, "samples": one.samples}
+        for name, one in checks.items()
     ]
     healthy = all(one.ok for one in checks.values())
     data = where | {"ok": healthy, "checks": listed, "canary_seconds": seconds and round(seconds, 2)}
@@ -40,7 +50,8 @@ def doctor(
 
 def _approved(cli: Writing, canary: bird.Canary) -> bool:
     tag = change_line(Change(canary.ref, None, bird.VALUE), "removed again afterwards; subscribers may get an alert")
-    return cli.approve(["", title("~", canary.resource), *indented([tag], "    ")])
+    test = "Every subscriber gets a test alert."
+    return cli.approve(["", title("~", canary.resource), *indented([tag], "    "), "", test])
 
 
 def _judged(flight: bird.Flight, canary: bird.Canary) -> Health:
@@ -58,5 +69,7 @@ def _lines(checks: dict[str, Health]) -> Iterator[Line]:
     table = columns([[marks[one.ok], (name, "bold"), one.detail] for name, one in checks.items()])
     for line, one in zip(table, checks.values(), strict=True):
         yield line
-        if one.cure:
-            yield ["      ", (one.cure, COMMAND)]
+        for step in one.cure.splitlines():
+            yield ["      ", (step, COMMAND)]
+        for sample in one.samples:
+            yield ["      ", (json.dumps(sample), "dim")]

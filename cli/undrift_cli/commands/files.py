@@ -26,9 +26,9 @@ def export(cli: Deployed, which: Which) -> Exit:
 
 
 def _json(document: object) -> str:
-    """JSON that is YAML too, which has no surrogate pairs. Only what is unprintable is escaped."""
+    """JSON that is YAML too. What is unprintable is escaped, unless that takes a surrogate pair, which YAML lacks."""
     text = json.dumps(document, indent=2, ensure_ascii=False)
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text) + "\n"
+    return "".join(c if c.isprintable() or c == "\n" or c > "\uffff" else json.dumps(c)[1:-1] for c in text) + "\n"
 
 
 def import_(cli: Writing, file: Annotated[Path, typer.Argument(metavar="FILE", help="As `export` writes it.")]) -> Exit:

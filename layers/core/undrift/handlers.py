@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from undrift.aws.clients import Json, is_transient
+from undrift.aws.cloudtrail import is_echo
 from undrift.controller.outgoing import flush
 from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
@@ -41,6 +42,9 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
     for event in record.causes:
         for resource in _named(runtime, event):
             events[resource].append(event)
+    if is_echo(record.caller):  # In case the event that does name the caller is lost.
+        runtime.queue.send(map(Recheck, events), timers.DELIVERY)
+        return Counts()
 
     counts, errors = Counts(), []
     for resource, its_events in events.items():
@@ -75,7 +79,7 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
     match message:
         case Sweep():
             swept = sweep(runtime, message, deadline)
-            return Counts(Sweeps=int(swept.finished), Failures=swept.failed)
+            return Counts(Sweeps=int(swept.covered), Failures=swept.failures)
         case Flush():
             flush(runtime)
         case Cover(scope):

@@ -30,7 +30,7 @@ def publish(
     """
     topics = {channel: arn for channel, arn in settings.topics.items() if channel in channels}
     failed: dict[str, Exception] = {}
-    failures = {}
+    failures: dict[str, dict[str, Exception]] = {}
     for alert in _parts(incidents, Deployment.of(settings)):
         if alert.part > 1 and EMAIL in topics:
             aws.clock.sleep(EMAIL_SPACING)

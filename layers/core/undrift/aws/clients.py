@@ -2,7 +2,9 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -78,10 +80,27 @@ class Aws:
         """For reads that do not share a rate limit. Raises if any fails."""
         if min(self._threads, len(jobs)) <= 1:
             return list(map(read, jobs))
-        from multiprocessing.pool import ThreadPool  # Ctrl-C does not wait for its threads, as for an executor's.
+        from concurrent.futures import Future
 
-        with ThreadPool(min(self._threads, len(jobs))) as pool:
-            return pool.map(read, jobs, chunksize=1)
+        # multiprocessing's pool needs /dev/shm, which Lambda lacks. Ctrl-C would wait for an executor's threads.
+        futures: list[Future[R]] = [Future() for _ in jobs]
+        waiting = deque(zip(jobs, futures, strict=True))
+
+        def work() -> None:
+            with suppress(IndexError):
+                while True:
+                    job, future = waiting.popleft()
+                    try:
+                        future.set_result(read(job))
+                    except BaseException as error:
+                        future.set_exception(error)
+
+        for _ in range(min(self._threads, len(jobs))):
+            threading.Thread(target=work, daemon=True).start()
+        try:
+            return [future.result() for future in futures]
+        finally:
+            waiting.clear()
 
     def _pace(self, operation: str) -> None:
         if operation in SPACING:

@@ -1,10 +1,9 @@
 """CloudTrail: what a record says of any call, and asking the history for records."""
 
+import json
 from datetime import UTC, datetime
 from itertools import islice
 from typing import NamedTuple
-
-from msgspec import json
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
@@ -13,6 +12,8 @@ from undrift.model.resource import Refused
 
 READS = ("cloudtrail:LookupEvents",)  # IAM actions.
 AUTOMATION = tuple(f"{name}.amazonaws.com" for name in ("config", "lambda", "ssm", "states"))
+# Tag Editor's edit is the Tagging API's call, which that passes on to the resource's own service.
+FORWARDERS = tuple(f"{name}.amazonaws.com" for name in ("resource-groups", "tag", "tagging"))
 MAX_LOOKED_UP = 500  # The history gives 50 records a page, and two pages a second.
 
 
@@ -41,6 +42,9 @@ def _caller(record: Fields) -> Caller:
     invoked_by = identity["invokedBy"].text
     # "AWS Internal" appears on people's own calls.
     service = invoked_by if invoked_by.endswith((".amazonaws.com", ".amazonaws.com.cn")) else ""
+    console = record["sessionCredentialFromConsole"].text.lower() == "true"
+    if console and service.startswith(FORWARDERS):
+        service = ""
     # Only the issuer names the role with its path. The caller picks the session's name.
     arn = identity["sessionContext"]["sessionIssuer"]["arn"].text or identity["arn"].text
     if service and (identity["type"].text in ("Root", "AWSService") or not arn):
@@ -49,13 +53,18 @@ def _caller(record: Fields) -> Caller:
     return Caller(
         arn or identity["onBehalfOf"]["userId"].text or identity["principalId"].text or "unknown",
         # A stack deployed from the console carries the flag too, but it is a deploy, not an edit.
-        console=record["sessionCredentialFromConsole"].text.lower() == "true" and not service,
+        console=console and not service,
         session=identity["arn"].text.rpartition("/")[2] if assumed else "",
         address=record["sourceIPAddress"].text,
         agent=record["userAgent"].text[:300],
         invoked_by=service,
         automation=_is_automation(record),
     )
+
+
+def is_echo(caller: Caller) -> bool:
+    """Whether the Tagging API passed the call on without the console's mark. Only its own record can say who called."""
+    return caller.invoked_by.startswith(FORWARDERS)
 
 
 def _partition(arn: str, region: str) -> str:
@@ -83,10 +92,11 @@ def read_entry(data: Json) -> TrailEntry:
     return TrailEntry(record["eventID"].text or f"{name}@{at}", source, name, at, _caller(record), failed, request)
 
 
-def history(aws: Aws, key: str, value: str, since: float) -> tuple[list[Json], float]:
+def history(aws: Aws, key: str, value: str, since: float, most: int = MAX_LOOKED_UP) -> tuple[list[Json], float]:
     """The records with one attribute, newest first, and the time from which none is left unread."""
     attributes, start = [{"AttributeKey": key, "AttributeValue": value}], datetime.fromtimestamp(since, UTC)
     listed = aws.pages("cloudtrail", "LookupEvents", "Events", LookupAttributes=attributes, StartTime=start)
-    events = list(islice(listed, MAX_LOOKED_UP))
-    complete_from = events[-1]["EventTime"].timestamp() if len(events) == MAX_LOOKED_UP else since
-    return [json.decode(event["CloudTrailEvent"]) for event in events], complete_from
+    events = list(islice(listed, most))
+    complete_from = events[-1]["EventTime"].timestamp() if len(events) == most else since
+    # Unlike msgspec, this parser takes half a surrogate pair, which a caller can put in a record.
+    return [json.loads(event["CloudTrailEvent"]) for event in events], complete_from

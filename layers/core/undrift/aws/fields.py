@@ -7,6 +7,11 @@ from undrift.model.event import UNSHOWN
 HIDDEN = ("HIDDEN_DUE_TO_SECURITY_REASONS", "***")
 
 
+def _storable(text: str) -> str:
+    """JSON can hold half a surrogate pair, and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 class Fields:
     """Older EC2 calls use camel case and wrap lists in `items`. Newer ones use Pascal case, wrap everything
     in `<Action>Request`, collapse a list of one to its element and retype strings. This hides all that."""
@@ -33,14 +38,15 @@ class Fields:
 
     def pairs(self) -> list[tuple[str, "Fields"]]:
         """A mapping whose keys are the user's, and so keep their case."""
-        return [(key, Fields(value)) for key, value in self.data.items()] if isinstance(self.data, dict) else []
+        mapping = self.data if isinstance(self.data, dict) else {}
+        return [(_storable(key), Fields(value)) for key, value in mapping.items()]
 
     @property
     def text(self) -> str:
         """Empty unless it is a scalar."""
         if isinstance(self.data, bool):
             return str(self.data).lower()
-        return "" if self.data is None or isinstance(self.data, dict | list) else str(self.data)
+        return "" if self.data is None or isinstance(self.data, dict | list) else _storable(str(self.data))
 
     @property
     def value(self) -> str:

@@ -22,11 +22,8 @@ def _analyse(runtime: Runtime, incident: Incident) -> Impact:
         return Impact(plain_findings(incident.resource, incident.changes))
 
 
-def announce_news(runtime: Runtime, status: ResourceStatus, now: float) -> None:
-    """Files and announces what has changed, and lets go of incidents that are over.
-
-    All are filed before any is announced: `undo` needs the history, whatever becomes of an announcement.
-    """
+def file_news(runtime: Runtime, status: ResourceStatus) -> None:
+    """This comes before any announcement: `undo` needs the history, whatever becomes of those."""
     for incident in status.incidents.values():
         if incident.impact is None:
             incident.impact, incident.filed = _analyse(runtime, incident), False
@@ -34,6 +31,10 @@ def announce_news(runtime: Runtime, status: ResourceStatus, now: float) -> None:
             runtime.history.file(incident)
             fields = {"incident": incident.id, "resource": incident.resource, "state": incident.state}
             log.info("Incident", extra=fields)
+
+
+def announce_news(runtime: Runtime, status: ResourceStatus, now: float) -> None:
+    """Announces what has changed, and lets go of incidents that are over."""
     for incident in list(status.incidents.values()):
         if is_news(incident, status, now):
             announce(runtime, incident)

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from undrift.controller import lifecycle
-from undrift.controller.announce import announce_brake, announce_news
+from undrift.controller.announce import announce_brake, announce_news, file_news
 from undrift.controller.apply import apply, follow_updates, plan_edits
 from undrift.controller.compare import drift_of, trusts
 from undrift.controller.follow import review, taken_from
@@ -235,6 +235,7 @@ class Pass:
     def _announce(self) -> None:
         """A failure here must not lose the record of what was just written. `next_due` has it tried again."""
         try:
+            file_news(self.runtime, self.status)
             for notice in filter(None, self.brakes.values()):
                 announce_brake(self.runtime, notice)
             announce_news(self.runtime, self.status, self.runtime.clock.now())
@@ -253,5 +254,10 @@ class Pass:
             status.wake_at = 0
         elif not now < status.wake_at <= due:
             status.wake_at = min(max(due, now + 1), now + MAX_DELAY)
-            self.runtime.queue.send([Recheck(self.guard.resource)], status.wake_at - now)
+            try:
+                self.runtime.queue.send([Recheck(self.guard.resource)], status.wake_at - now)
+            except Exception:  # Or the next pass would file the repair as unfinished, and `undo` would refuse it.
+                status.wake_at = 0
+                self.runtime.store.keep(self.guard)
+                raise
         return False

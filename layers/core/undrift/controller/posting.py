@@ -7,6 +7,7 @@ from undrift.alerts.commands import Deployment
 from undrift.aws.clients import Json, cause
 from undrift.controller.runtime import Runtime
 from undrift.log import log
+from undrift.model.incident import State
 from undrift.storage.receipts import Receipt, save_receipt
 
 
@@ -27,7 +28,7 @@ def post_to_slack(runtime: Runtime, source: str, notification: Json, deadline: f
 
 
 def _note(runtime: Runtime, post: slack.Post, error: str) -> None:
-    tests = [incident.id for incident in post.incidents if incident.state == "tested"]
+    tests = [incident.id for incident in post.incidents if incident.state is State.TESTED]
     try:
         save_receipt(runtime.table, Receipt(runtime.clock.now(), error), tests)
     except (BotoCoreError, ClientError):  # Raising would have Lambda post the message again.

@@ -19,7 +19,7 @@ from undrift.policy import protect
 from undrift.policy.due import next_due
 from undrift.storage.queue import Cover, ExtendPauses, Recheck, Reopen, Sweep
 from undrift.storage.resources import decode
-from undrift.storage.sweeps import LastSweep, save_sweep
+from undrift.storage.sweeps import LastSweep, hand_on, save_sweep, take_over
 
 # The slowest batch takes a hundred calls, at one a second.
 HAND_ON_MARGIN = 130
@@ -28,29 +28,35 @@ Records = Sequence[tuple[str, Json]]
 
 
 class Swept(NamedTuple):
-    finished: bool  # Whether this was the end of a sweep of everything.
-    failed: int
+    covered: bool  # Whether this ended a sweep that read every guarded resource.
+    failures: int  # Faults that waiting will not cure. A throttled sweep is only one that did not cover everything.
 
 
 def sweep(runtime: Runtime, job: Sweep, deadline: float) -> Swept:
-    notices = runtime.brake.notices()
-    if not job.after and not job.kinds:
-        _tidy(runtime, notices)
-    braked = {notice.section for notice in notices}
-    earlier_failures, started_after = job.failed, job.after
+    clock, notices = runtime.clock, runtime.brake.notices()
+    whole, announcing = None, True  # `whole` is the count so far, if this is a sweep of everything.
+    if not job.kinds and job.after:
+        whole = take_over(runtime.table, job.after, clock.now())
+    elif not job.kinds:
+        whole, announcing = LastSweep(0, 0, 0), _tidy(runtime, notices)
+    braked, started_after, lasting = {notice.section for notice in notices}, job.after, False
     for records in _batches(runtime, job):
-        if job.after != started_after and runtime.clock.now() > deadline - HAND_ON_MARGIN:
+        if job.after != started_after and clock.now() > deadline - HAND_ON_MARGIN:
+            if whole:
+                hand_on(runtime.table, job.after, replace(whole, ended_at=clock.now()))
             runtime.queue.send([job])
-            return Swept(False, job.failed - earlier_failures)
-        failed = _check(runtime, records, braked)
-        job = replace(job, after=records[-1][0], checked=job.checked + len(records), failed=job.failed + failed)
-    if not job.kinds:
-        save_sweep(runtime.table, LastSweep(runtime.clock.now(), job.checked, job.failed))
-    return Swept(not job.kinds, job.failed - earlier_failures)
+            return Swept(False, lasting + (not announcing))
+        errors = _check(runtime, records, braked)
+        job, lasting = replace(job, after=records[-1][0]), lasting or not all(map(is_transient, errors))
+        if whole:
+            whole = LastSweep(0, whole.checked + len(records), whole.failed + len(errors))
+    if whole:
+        save_sweep(runtime.table, replace(whole, ended_at=clock.now()))
+    return Swept(bool(whole and not whole.failed), lasting + (not announcing))
 
 
-def _tidy(runtime: Runtime, notices: list[Incident]) -> None:
-    """Picks up what a crash or a lost message left behind."""
+def _tidy(runtime: Runtime, notices: list[Incident]) -> bool:
+    """Picks up what a crash or a lost message left behind. False if alerts are stuck."""
     try:
         runtime.queue.send(
             [*map(Cover, runtime.scopes.names()), *([ExtendPauses()] if runtime.pauses.running() else [])]
@@ -58,9 +64,10 @@ def _tidy(runtime: Runtime, notices: list[Incident]) -> None:
         for notice in notices:
             if runtime.clock.now() > notice.seen_at + timers.DELIVERY:
                 announce_brake(runtime, notice, overdue=True)
-        flush(runtime)
-    except Exception:
+        return flush(runtime)
+    except Exception as error:
         log.exception("Could not announce what was waiting")
+        return is_transient(error)
 
 
 def _batches(runtime: Runtime, job: Sweep) -> Iterator[Records]:
@@ -69,17 +76,17 @@ def _batches(runtime: Runtime, job: Sweep) -> Iterator[Records]:
             yield from batches(records, kind.batch if kind else 1)
 
 
-def _check(runtime: Runtime, records: Records, braked: set[str]) -> int:
-    """Returns how many could not be read. More calls would not help a throttled service, so its batch fails whole."""
+def _check(runtime: Runtime, records: Records, braked: set[str]) -> list[Exception]:
+    """An error for each that was not read. More calls would not help a throttled service: its batch fails whole."""
 
     def read(part: Records) -> list[Comparison]:
         return list(compare(runtime.aws, (decode(record) for _, record in part), sweeping=True))
 
-    failed = 0
+    failed: list[Exception] = []
     for part, found in halving(read, records, lambda error: not is_transient(error)):
         if isinstance(found, Exception):
             log.error("Could not sweep", exc_info=found, extra={"resource": part[0][0], "count": len(part)})
-            failed += len(part)
+            failed += [found] * len(part)
         else:
             now = runtime.clock.now()
             runtime.queue.send(Recheck(one.guard.resource) for one in found if _needs_pass(one, braked, now))

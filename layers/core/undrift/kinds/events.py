@@ -9,6 +9,7 @@ from undrift.aws.clients import Aws, Json
 from undrift.aws.cloudtrail import history, read_entry
 from undrift.kinds.base import Call, Kind
 from undrift.kinds.registry import all_kinds, find_kind
+from undrift.log import log
 from undrift.model.event import Effect, Event
 from undrift.model.incident import Caller
 
@@ -41,7 +42,11 @@ def read_record(data: Json, own_role: str = "") -> Record:
     if failed:
         return record
     for kind, call in _subscribed().get((source, name), ()):
-        effects = list(call.effects(request))
+        try:
+            effects = list(call.effects(request))
+        except Exception:  # A shape that nobody foresaw must not hide the change, nor the records after it.
+            log.warning("Could not read a record", exc_info=True, extra={"call": name, "event": event_id})
+            effects = [Effect("")]
         for effect in effects:
             if effect.target and (effect.among or find_kind(effect.target) is kind):
                 numbered = f"{event_id}#{len(record.causes)}"

@@ -50,6 +50,7 @@ class State(StrEnum):
     PAUSED = "paused"
     RESUMED = "resumed"
     FORGOTTEN = "forgotten"
+    TESTED = "tested"  # A test alert, which has no resource.
 
 
 OPEN = frozenset(

@@ -136,10 +136,12 @@ def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
         extend_pauses(runtime, joined)
     now = runtime.clock.now()
     forgotten = [revision.old for revision in revisions if revision.old and not revision.new]
-    for incident in (incident for guard in forgotten for incident in guard.status.incidents.values()):
+    ending = [incident for guard in forgotten for incident in guard.status.incidents.values()]
+    for incident in ending:
         if incident.open:
             incident.move(State.RESOLVED, now, detail="The resource is no longer guarded.")
         runtime.history.file(incident)
+    for incident in ending:
         if incident.announced is not incident.state:
             announce(runtime, incident)
     kept = [revision.new for revision in revisions if revision.old and revision.new]

@@ -46,6 +46,7 @@ def release_brake(runtime: Runtime, operator: str) -> None:
         notice.operator = operator
         runtime.history.file(notice)
         runtime.brake.release(notice.section)
+    for notice in notices:
         announce(runtime, notice)
     if notices:
         runtime.queue.send([Sweep()])

@@ -8,7 +8,7 @@ from undrift.model.event import Event
 from undrift.model.resource import Live, section_of
 from undrift.model.status import Guard, ResourceStatus
 
-MAX_EVENTS = 500  # With the baseline, a resource's status must fit one 400 KB table item.
+MAX_EVENTS = 500  # Storage bounds them by bytes too.
 
 
 def hear(status: ResourceStatus, events: Iterable[Event], now: float) -> None:

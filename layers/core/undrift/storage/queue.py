@@ -20,8 +20,6 @@ class Sweep(Struct, frozen=True, tag="sweep", omit_defaults=True):
 
     after: str = ""
     kinds: tuple[str, ...] = ()
-    checked: int = 0
-    failed: int = 0
 
 
 class Flush(Struct, frozen=True, tag="flush"):

@@ -13,6 +13,7 @@ from undrift.model.status import Guard, Pause, ResourceStatus
 from undrift.storage import lease
 from undrift.storage.migrations import status_from_format_1
 from undrift.storage.pauses import NO_LONGER
+from undrift.storage.shedding import MAX_HEARD, MAX_INBOX, pack_event, shed
 from undrift.storage.table import (
     FORMAT,
     ConditionFailed,
@@ -81,12 +82,19 @@ def other_names(guard: Guard) -> list[str]:
     return sorted({*baseline.names, *held, *map(key_of, [*exclusive, *claims(baseline)]), *chain.from_iterable(values)})
 
 
+def _standing(status: ResourceStatus) -> Json:
+    if len((packed := pack(status))["B"]) <= MAX_HEARD or len(pack(status.events)["B"]) <= MAX_HEARD:
+        return packed
+    status.events = shed(status.events, MAX_HEARD)
+    return pack(status)
+
+
 def _attributes(guard: Guard, *, baseline: bool = False, status: bool = False) -> dict[str, Json]:
     values = {"format_version": number(FORMAT), "known_as": {"L": list(map(text, other_names(guard)))}}
     if baseline:
         values |= {"baseline": pack(guard.baseline), "revision": number(guard.baseline.revision)}
     if status:
-        values["standing"] = pack(guard.status)
+        values["standing"] = _standing(guard.status)
     return values
 
 
@@ -131,11 +139,23 @@ class Store:
         The record's `holder` says who has the lease. If it is another, they will see the sequence move.
         """
         also = ", inbox = list_append(inbox, :events) ADD seq :one"
-        values = {"events": {"L": list(map(pack, events))}, "one": number(1 if events else 0), "format": number(FORMAT)}
+        values = {
+            "events": {"L": list(map(pack_event, events))},
+            "one": number(1 if events else 0),
+            "format": number(FORMAT),
+        }
         try:
-            return decode(lease.take(self.table, key(GUARDS, resource), holder, deadline, also, KNOWN, **values))
+            item = lease.take(self.table, key(GUARDS, resource), holder, deadline, also, KNOWN, **values)
         except ConditionFailed:
             return None
+        guard = decode(item)
+        if sum(len(event["B"]) for event in item["inbox"]["L"]) > MAX_INBOX:
+            guard.inbox = shed(guard.inbox, MAX_INBOX)
+            inbox, sequence = {"L": list(map(pack, guard.inbox))}, number(guard.sequence)
+            with suppress(ConditionFailed):  # Whoever has added to it since does this too.
+                params = expressions("SET inbox = :inbox", "seq = :seq", inbox=inbox, seq=sequence)
+                self.table.write("UpdateItem", Key=key(GUARDS, resource), **params)
+        return guard
 
     def post(self, resource: str, event: Event) -> None:
         """Leaves an event for the next pass."""
@@ -194,7 +214,7 @@ class Store:
 
     def keep(self, guard: Guard) -> Guard:
         """Stores the status whatever has come since, and returns the record as it is now."""
-        values = {"standing": pack(guard.status), "format_version": number(FORMAT)}
+        values = {"standing": _standing(guard.status), "format_version": number(FORMAT)}
         update = _assign(values) + " REMOVE recollection"
         params = expressions(update, "holder = :holder", holder=text(guard.holder), **values)
         try:

@@ -1,7 +1,8 @@
 """The DynamoDB table: its keys, its stored format and its calls. docs/architecture.md has the layout."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
@@ -9,12 +10,23 @@ from msgspec import json
 
 from undrift.aws.clients import Aws, Json, batches, error_code
 from undrift.model.resource import Refused
+from undrift.storage.overflow import Overflow
 
 T = TypeVar("T")
 
 FORMAT = 2
 STATE = "state"  # The partition of what a deployment has only one of.
-BUSY = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
+CONFLICTS = {"TransactionConflictException", "TransactionConflict"}
+# The last two are from a cancelled transaction's reasons.
+THROTTLES = {
+    "ThrottlingException",
+    "ProvisionedThroughputExceededException",
+    "ThrottlingError",
+    "ProvisionedThroughputExceeded",
+}
+WAITS = (0.05, 0.2, 0.5, 1)
+# All baselines share one partition, which takes 1,000 write units a second. A large import outruns that.
+THROTTLED_WAITS = (*WAITS, 2, 4, 8, 15)
 
 
 class NewerFormat(Refused):
@@ -82,51 +94,58 @@ def _codes(error: ClientError) -> list[str]:
 def is_busy(error: Exception) -> bool:
     """Whether a write failed only because others were writing too."""
     codes = _codes(error) if isinstance(error, ClientError) else []
-    return not BUSY.isdisjoint(codes) and "ConditionalCheckFailed" not in codes
+    return not (CONFLICTS | THROTTLES).isdisjoint(codes) and "ConditionalCheckFailed" not in codes
 
 
 class Table:
     def __init__(self, aws: Aws, name: str) -> None:
-        self.aws, self.name = aws, name
+        self.aws, self.name, self.overflow = aws, name, Overflow(aws, name)
 
     def write(self, operation: str, **params: Any) -> Json:
         """One PutItem, UpdateItem or DeleteItem. Returns the attributes that it asked for."""
         if "ConditionExpression" in params:
             params["ReturnValuesOnConditionCheckFailure"] = "ALL_OLD"
         try:
-            item: Json = self._send(operation, TableName=self.name, **params).get("Attributes", {})
+            with self.overflow.writing(params) as request:
+                item = self._send(operation, WAITS, TableName=self.name, **request).get("Attributes", {})
         except ClientError as error:
             if error_code(error) != "ConditionalCheckFailedException":
                 raise
             old = error.response.get("Item")
-            raise ConditionFailed(old and checked(old)) from None
-        return item
+            raise ConditionFailed(old and self.overflow.read(checked(old))) from None
+        return self.overflow.read(item)
 
     def transact(self, actions: list[Json]) -> None:
         """At most 100 actions and 4 MB. Raises ConditionFailed with the key of the first action that failed."""
-        named = [{verb: {"TableName": self.name, **body} for verb, body in action.items()} for action in actions]
         try:
-            self._send("TransactWriteItems", TransactItems=named)
+            with ExitStack() as stack:
+                named = [
+                    {verb: {"TableName": self.name, **stack.enter_context(self.overflow.writing(body))}}
+                    for action in actions
+                    for verb, body in action.items()
+                ]
+                self._send("TransactWriteItems", THROTTLED_WAITS, TransactItems=named)
         except ClientError as error:
             if "ConditionalCheckFailed" not in (codes := _codes(error)):
                 raise
             (body,) = actions[codes.index("ConditionalCheckFailed")].values()
             raise ConditionFailed(body.get("Key") or body["Item"]) from None
 
-    def _send(self, operation: str, **params: Any) -> Json:
+    def _send(self, operation: str, waits: Sequence[float], **params: Any) -> Json:
         """botocore retries neither a write that meets a transaction, nor a transaction that is cancelled."""
-        for wait in (0.05, 0.2, 0.5, 1):
+        for wait in waits:
             try:
                 return self.aws.call("dynamodb", operation, **params)
             except ClientError as error:
-                if not is_busy(error):
+                # A conflict that outlasts the short waits is for the caller to work round.
+                if not is_busy(error) or (wait > WAITS[-1] and THROTTLES.isdisjoint(_codes(error))):
                     raise
                 self.aws.clock.sleep(wait)
         return self.aws.call("dynamodb", operation, **params)
 
     def get(self, partition: str, name: str) -> Json | None:
         reply = self.aws.call("dynamodb", "GetItem", TableName=self.name, Key=key(partition, name), ConsistentRead=True)
-        return checked(reply["Item"]) if "Item" in reply else None
+        return self.overflow.read(checked(reply["Item"])) if "Item" in reply else None
 
     def get_many(self, partition: str, names: Iterable[str]) -> Iterator[Json]:
         """A call takes 100 keys, and may succeed while leaving some of them for the next."""
@@ -134,7 +153,7 @@ class Table:
             asked = {self.name: {"Keys": [key(partition, name) for name in batch], "ConsistentRead": True}}
             while asked:
                 reply = self.aws.call("dynamodb", "BatchGetItem", RequestItems=asked)
-                yield from reply["Responses"].get(self.name, ())
+                yield from map(self.overflow.read, reply["Responses"].get(self.name, ()))
                 if asked := reply.get("UnprocessedKeys", {}):
                     self.aws.clock.sleep(0.2)
 
@@ -143,7 +162,7 @@ class Table:
     ) -> Iterator[Json]:
         """A partition's items, unchecked. `names` is a condition on `sk`, and `where` a filter."""
         params = expressions("", "", pk=text(partition), **values) | ({"FilterExpression": where} if where else {})
-        return self.aws.pages(
+        items = self.aws.pages(
             "dynamodb",
             "Query",
             "Items",
@@ -153,6 +172,7 @@ class Table:
             ScanIndexForward=not reverse,
             **params,
         )
+        return map(self.overflow.read, items)
 
     def load(self, partition: str, name: str, shape: type[T]) -> T | None:
         item = self.get(partition, name)

@@ -280,6 +280,7 @@ class RouteTable(Ec2Kind):
     errors: ClassVar = {
         "RouteAlreadyExists": Failure.CONFLICT,
         "InvalidRoute.NotFound": Failure.CONFLICT,
+        "InvalidParameterValue:There is no route defined": Failure.CONFLICT,  # From ReplaceRoute.
         "Resource.AlreadyAssociated": Failure.CONFLICT,
         "InvalidAssociationID.NotFound": Failure.CONFLICT,
     }

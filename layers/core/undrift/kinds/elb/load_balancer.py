@@ -104,6 +104,7 @@ SECURITY_GROUPS = Section(
     calls=(Call(ELB, "SetSecurityGroups", _groups_set),),
     parse=_parse_groups,
     plan=_plan_groups,
+    reads=("ec2:GetSecurityGroupsForVpc",),  # ELB checks the groups with its caller's rights.
     writes=(f"{ELB}:SetSecurityGroups",),
     cuts=_groups_cut,
 )
