@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from moto.sns.utils import FilterPolicyMatcher
 from typer.main import get_command
 
 from undrift.alerts.commands import Deployment, next_commands
@@ -48,3 +49,16 @@ def test_the_cli_takes_every_suggested_command(incident, state):
         verb, command, words = cli.resolve_command(cli.make_context("undrift", ["history"]), shlex.split(line)[1:])
         options = command.make_context(verb, words).params
         assert (options["region"], options["stack"]) == ("us-east-1", "guard")
+
+
+def test_the_filter_and_the_pager_both_let_an_alarm_through(incident):
+    alarm = {"AlarmName": "undrift-SweepAlarm", "AWSAccountId": "123456789012", "NewStateValue": "ALARM"}
+    cut = Impact(cut=("DNS was cut.",))
+    alerts = [as_json(compose([one], PLACE)) for one in (incident(State.HELD, impact=cut), incident(State.HELD))]
+    policy = FilterPolicyMatcher(json.loads(re.search(r'\{"\$or".*', PAGE)[0]), "MessageBody")
+    assert [policy.matches(None, message) for message in (json.dumps(alarm), *alerts)] == [True, True, False]
+
+    names = {}
+    exec(example("python"), names)
+    events = [next(names["pagerduty_events"](alarm | {"NewStateValue": state}, "key")) for state in ("ALARM", "OK")]
+    assert [event["event_action"] for event in events] == ["trigger", "resolve"]

@@ -15,7 +15,7 @@ from undrift_sandbox import clients
 from undrift_sandbox.callers import CONSOLE
 from undrift_sandbox.template import ROOT
 
-OWN = ("cloudformation", "dynamodb", "events", "iam", "lambda", "logs", "s3", "sns", "sqs", "ssm")
+OWN = ("cloudformation", "cloudwatch", "dynamodb", "events", "iam", "lambda", "logs", "s3", "sns", "sqs", "ssm")
 
 
 def eventually(condition, seconds=60):

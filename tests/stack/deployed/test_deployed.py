@@ -8,7 +8,9 @@ from undrift.controller.compare import compare
 from undrift.model.incident import State
 from undrift.operations import baselines
 from undrift.operations.commit import commit
+from undrift.storage.receipts import receipt
 from undrift_sandbox import triggers
+from undrift_sandbox.clients import session
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"
 
@@ -48,6 +50,35 @@ def test_a_console_edit_is_repaired_and_posted_to_slack(stack):
     eventually(lambda: not drifted(stack, acl))
     eventually(lambda: posted(stack, acl, "role/Admin", "undrift undo"))
     eventually(lambda: State.REVERTED in states(stack, acl))
+    assert eventually(lambda: receipt(stack.runtime.table)).error == ""
+
+
+def test_with_only_a_central_topic_in_another_region_alerts_and_alarms_reach_it(emulator):
+    sns, sqs = (session("test").client(name, "eu-west-1", endpoint_url=emulator.url) for name in ("sns", "sqs"))
+    topic, queue = sns.create_topic(Name="central")["TopicArn"], sqs.create_queue(QueueName="central")["QueueUrl"]
+    arn = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    admit = {"Effect": "Allow", "Principal": {"Service": "sns.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": arn}
+    sqs.set_queue_attributes(QueueUrl=queue, Attributes={"Policy": json.dumps({"Statement": [admit]})})
+    sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn, Attributes={"RawMessageDelivery": "true"})
+    stack, heard = emulator.deploy("central-only", CentralTopicArn=topic), []
+
+    def hears(field):
+        messages = sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10, VisibilityTimeout=600)
+        heard.extend(json.loads(message["Body"]) for message in messages.get("Messages", ()))
+        return [message[field] for message in heard if field in message]
+
+    def set_state(state):
+        alarm = stack.outputs["AlarmNames"].split(",")[0]
+        emulator.client("cloudwatch").set_alarm_state(AlarmName=alarm, StateValue=state, StateReason="A test")
+
+    set_state("OK")  # As every new alarm begins.
+    adopt(stack, stack.watched.estate.public_subnets[0])
+    assert eventually(lambda: hears("stack")) == ["central-only"]
+    set_state("ALARM")
+    assert eventually(lambda: hears("NewStateValue")) == ["ALARM"]
+    set_state("OK")
+    eventually(lambda: hears("NewStateValue") == ["ALARM", "OK"])
+    assert stack.dead_letters() == []
 
 
 def test_a_sweep_reads_every_kind_through_the_cut_models(stack):

@@ -14,7 +14,7 @@ from undrift_sandbox.template import ROOT
 
 FOLDER = ROOT / "dist" / "stackset"
 
-# Imports both handlers with nothing but the standard library and the layer, and prints what had to be compiled.
+# Imports the handlers with nothing but the standard library and the layer, and prints what had to be compiled.
 COLD_START = """
 import importlib.machinery, json, runpy, sys
 layer, *handlers = sys.argv[1:]
@@ -90,3 +90,10 @@ def test_the_zipped_layer_is_complete_and_its_bytecode_is_still_valid(tmp_path):
     started = subprocess.run([*python, tmp_path / "python", *ROOT.glob("functions/*/app.py")], capture_output=True)
     assert started.returncode == 0, started.stderr.decode()
     assert json.loads(started.stdout) == []
+
+
+def test_every_property_exists_in_the_regions_that_get_features_last():
+    regions = ["us-gov-west-1", "cn-north-1", "mx-central-1", "ap-southeast-6"]
+    lint = [ROOT / ".venv-sam/bin/cfn-lint", "--template", FOLDER / "template.json", "--regions", *regions]
+    linted = subprocess.run(lint, capture_output=True, text=True)
+    assert linted.returncode == 0, linted.stdout
