@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from undrift.alerts.phrases import moment
-from undrift.controller.announce import announce, flush_soon
+from undrift.controller.announce import announce
 from undrift.controller.compare import Progress, no_progress
+from undrift.controller.outgoing import flush_soon
 from undrift.controller.runtime import Runtime
 from undrift.log import log
 from undrift.model.incident import Caller, Change, Incident, State, new_id
@@ -135,10 +136,12 @@ def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
         extend_pauses(runtime, joined)
     now = runtime.clock.now()
     forgotten = [revision.old for revision in revisions if revision.old and not revision.new]
-    for incident in (incident for guard in forgotten for incident in guard.status.incidents.values()):
+    ending = [incident for guard in forgotten for incident in guard.status.incidents.values()]
+    for incident in ending:
         if incident.open:
             incident.move(State.RESOLVED, now, detail="The resource is no longer guarded.")
         runtime.history.file(incident)
+    for incident in ending:
         if incident.announced is not incident.state:
             announce(runtime, incident)
     kept = [revision.new for revision in revisions if revision.old and revision.new]

@@ -9,7 +9,7 @@ from undrift.model.incident import Caller
 from undrift.model.resource import Live, section_of
 from undrift.model.status import Guard, ResourceStatus
 
-MAX_EVENTS = 500  # With the baseline, a resource's status must fit one 400 KB table item.
+MAX_EVENTS = 500  # Storage bounds them by bytes too.
 REVISION = "revision"  # In place of a call's name, in the event that stands for an operator's revision.
 
 
