@@ -9,6 +9,7 @@ REGION = "us-east-1"
 
 CONSOLE = "console"
 EKS = "role-AWSServiceRoleForAmazonEKS"
+EKS_NODEGROUP = "role-AWSServiceRoleForAmazonEKSNodegroup"
 FIREWALL_MANAGER = "role-AWSServiceRoleForFMS"
 
 # Service-linked roles, and the service that assumes each. The service is also part of the role's path.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from undrift.aws.clients import Json
-from undrift_sandbox.callers import ACCOUNT, EKS, FIREWALL_MANAGER, REGION
-from undrift_sandbox.gaps.nodegroups import IMAGE, SERVICE_ROLE
+from undrift_sandbox.callers import ACCOUNT, EKS, EKS_NODEGROUP, FIREWALL_MANAGER, REGION
+from undrift_sandbox.gaps.nodegroups import IMAGE
 
 if TYPE_CHECKING:
     from undrift_sandbox.sandbox import Sandbox
@@ -233,7 +233,7 @@ def run_controllers(box: "Sandbox") -> None:
 
     workers = estate.scaling_groups[1]
     hint = {"Key": "k8s.io/cluster-autoscaler/node-template/label/role", "Value": "workers"}
-    box.client("autoscaling", SERVICE_ROLE).create_or_update_tags(
+    box.client("autoscaling", EKS_NODEGROUP).create_or_update_tags(
         Tags=[hint | {"ResourceId": workers, "ResourceType": "auto-scaling-group", "PropagateAtLaunch": True}]
     )
     box.client("autoscaling", AUTOSCALER).set_desired_capacity(AutoScalingGroupName=workers, DesiredCapacity=5)

@@ -1,7 +1,6 @@
 import pytest
 
-from undrift_sandbox.callers import EKS
-from undrift_sandbox.gaps.nodegroups import SERVICE_ROLE
+from undrift_sandbox.callers import EKS, EKS_NODEGROUP
 
 ROLE = "arn:aws:iam::123456789012:role/any"
 WORKERS = {"clusterName": "demo", "nodegroupName": "workers"}
@@ -41,7 +40,7 @@ def test_a_nodegroup_is_deleting_and_then_its_role_deletes_its_group(box, eks, r
 
     box.advance(1)
 
-    assert logged(box)[-1] == ("DeleteAutoScalingGroup", SERVICE_ROLE)
+    assert logged(box)[-1] == ("DeleteAutoScalingGroup", EKS_NODEGROUP)
     assert refused(eks.describe_nodegroup, **WORKERS) == "ResourceNotFoundException"
     assert tuple(scaling_groups(box)) == box.estate.scaling_groups[:1]
 
@@ -97,7 +96,7 @@ def test_a_nodegroup_that_is_made_again_has_a_new_arn(box, eks):
     box.clock.sleep(5)
     assert new_workers(box)["nodegroupArn"] not in box.estate.nodegroup_arns
     assert logged(box)[2] == ("CreateNodegroup", "console")
-    assert logged(box)[-1] == ("CreateAutoScalingGroup", SERVICE_ROLE)
+    assert logged(box)[-1] == ("CreateAutoScalingGroup", EKS_NODEGROUP)
 
 
 def test_a_scaling_group_that_is_made_again_has_a_new_arn(box, refused):

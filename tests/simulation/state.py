@@ -232,7 +232,7 @@ def _cluster(moto, cluster):
 def _nodegroup(moto, nodegroup, cluster_group):
     arn, groups = nodegroup.arn, [cluster_group]
     if template := nodegroup.launch_template:  # EKS adds the cluster's group only if the template names none.
-        groups = moto.ec2.launch_templates[template["id"]].get_version(1).data["SecurityGroupIds"]
+        groups = moto.ec2.launch_templates[template["id"]].get_version(template["version"]).data["SecurityGroupIds"]
     scaling = moto.autoscaling.autoscaling_groups[nodegroup.resources["autoScalingGroups"][0]["name"]]
     yield arn, "fact/launches", Placement(tuple(nodegroup.subnets), tuple(sorted(groups)))
     yield arn, "fact/nodes", scaling.desired_capacity

@@ -10,21 +10,21 @@ from moto.utilities.aws_headers import gen_amzn_requestid_long
 
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
+from undrift_sandbox.callers import EKS_NODEGROUP
 from undrift_sandbox.gaps import lifetimes
 from undrift_sandbox.gaps.table import EVERY, answers, checks, follows, require
 from undrift_sandbox.gaps.updates import INVALID, submit, target_of
 
-SERVICE_ROLE = "role-AWSServiceRoleForAmazonEKSNodegroup"
 IMAGE = "ami-12c6146b"  # One of moto's own.
 # The parameters of CreateNodegroup that moto's backend does not take.
 SET_AFTERWARDS = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
 
 
-def _group_name(nodegroup: Any) -> str:
+def group_name(nodegroup: Any) -> str:
     return str(nodegroup.resources["autoScalingGroups"][0]["name"])
 
 
-def _sizes(scaling: Json) -> Json:
+def sizes(scaling: Json) -> Json:
     return {
         "MinSize": scaling["minSize"],
         "MaxSize": scaling["maxSize"],
@@ -54,44 +54,15 @@ def create(account: Account, call: Call) -> Json:
     return {"nodegroup": nodegroup}
 
 
-@follows("eks", "CreateNodegroup")
-def create_group(account: Account, call: Call) -> None:
-    nodegroup = target_of(account, call)
-    cluster, name = nodegroup.cluster_name, _group_name(nodegroup)
-    if template := nodegroup.launch_template:
-        template_id = template["id"]
-    else:
-        group = account.moto.eks.describe_cluster(cluster).resources_vpc_config["clusterSecurityGroupId"]
-        data = {"ImageId": IMAGE, "InstanceType": nodegroup.instance_types[0], "SecurityGroupIds": [group]}
-        created = account.client("ec2", SERVICE_ROLE).create_launch_template(
-            LaunchTemplateName=name, LaunchTemplateData=data
-        )
-        template_id = created["LaunchTemplate"]["LaunchTemplateId"]
-    tags = {
-        "eks:cluster-name": cluster,
-        "eks:nodegroup-name": nodegroup.nodegroup_name,
-        "k8s.io/cluster-autoscaler/enabled": "true",
-        f"k8s.io/cluster-autoscaler/{cluster}": "owned",
-        f"kubernetes.io/cluster/{cluster}": "owned",
-    }
-    account.client("autoscaling", SERVICE_ROLE).create_auto_scaling_group(
-        AutoScalingGroupName=name,
-        LaunchTemplate={"LaunchTemplateId": template_id, "Version": "1"},
-        VPCZoneIdentifier=",".join(nodegroup.subnets),
-        Tags=[{"Key": key, "Value": value, "PropagateAtLaunch": True} for key, value in tags.items()],
-        **_sizes(nodegroup.scaling_config),
-    )
-
-
 @answers("eks", "DeleteNodegroup")
 def delete(account: Account, call: Call) -> Json:
     nodegroup = target_of(account, call)
-    name = _group_name(nodegroup)
+    name = group_name(nodegroup)
 
     def remove() -> None:
         account.moto.eks.delete_nodegroup(nodegroup.cluster_name, nodegroup.nodegroup_name)
         with suppress(ClientError):  # Someone else may have deleted it first.
-            client = account.client("autoscaling", SERVICE_ROLE)
+            client = account.client("autoscaling", EKS_NODEGROUP)
             client.delete_auto_scaling_group(AutoScalingGroupName=name, ForceDelete=True)
 
     lifetimes.end(account, call, nodegroup, remove)
@@ -124,7 +95,7 @@ def follow_group_size(account: Account, call: Call) -> None:
     groups = account.moto.autoscaling.autoscaling_groups
     for cluster in account.moto.eks.clusters.values():
         for nodegroup in cluster.nodegroups.values():
-            if (name := _group_name(nodegroup)) in due and name in groups:
+            if (name := group_name(nodegroup)) in due and name in groups:
                 nodegroup.scaling_config = nodegroup.scaling_config | {"desiredSize": groups[name].desired_capacity}
 
 
@@ -147,8 +118,8 @@ def update(account: Account, call: Call) -> Json:
 
         def apply() -> None:
             vars(nodegroup).update(new, scaling_config=nodegroup.scaling_config | scaling)
-            if scaling and (group := account.moto.autoscaling.autoscaling_groups.get(_group_name(nodegroup))):
-                group.min_size, group.max_size, _ = _sizes(nodegroup.scaling_config).values()
+            if scaling and (group := account.moto.autoscaling.autoscaling_groups.get(group_name(nodegroup))):
+                group.min_size, group.max_size, _ = sizes(nodegroup.scaling_config).values()
                 # Auto Scaling keeps a size that was not sent, and moves it only as far as the new bounds require.
                 kept = min(max(group.desired_capacity, group.min_size), group.max_size)
                 group.set_desired_capacity(scaling.get("desiredSize", kept))
@@ -160,7 +131,7 @@ def update(account: Account, call: Call) -> Json:
 
 
 def _check_scaling(scaling: Json) -> None:
-    low, high, desired = _sizes(scaling).values()
+    low, high, desired = sizes(scaling).values()
     require(low <= desired, INVALID, f"Minimum capacity {low} can't be greater than desired size {desired}")
     require(desired <= high, INVALID, f"Desired capacity {desired} can't be greater than max size {high}")
 
