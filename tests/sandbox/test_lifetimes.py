@@ -165,3 +165,34 @@ def test_the_loss_of_a_gateway_is_logged_in_the_shape_of_its_call(box, ec2):
         {"DeleteNatGatewayRequest": {"NatGatewayId": estate.nat_gateway}},
         {"internetGatewayId": estate.internet_gateway, "vpcId": estate.vpc},
     ]
+
+
+def test_a_deleted_nat_gateway_frees_its_address_for_the_next(box, ec2):
+    (old,) = ec2.describe_nat_gateways()["NatGateways"]
+    ec2.delete_nat_gateway(NatGatewayId=old["NatGatewayId"])
+    (address,) = old["NatGatewayAddresses"]
+    new = ec2.create_nat_gateway(SubnetId=old["SubnetId"], AllocationId=address["AllocationId"])["NatGateway"]
+    assert new["NatGatewayAddresses"][0]["PublicIp"] == address["PublicIp"]
+
+
+def test_a_new_version_of_its_template_replaces_a_nodegroups_nodes(box, eks, ec2, refused):
+    name, groups = "eksctl-demo-nodegroup-workers", [box.estate.alb_group]
+    ec2.create_launch_template_version(LaunchTemplateName=name, LaunchTemplateData={"SecurityGroupIds": groups})
+    other = {"name": "eksctl-demo-nodegroup-system"}
+    assert refused(eks.update_nodegroup_version, **WORKERS, launchTemplate=other) == "InvalidParameterException"
+
+    eks.update_nodegroup_version(**WORKERS, launchTemplate={"name": name, "version": "2"})
+    box.clock.sleep(5)
+
+    assert eks.describe_nodegroup(**WORKERS)["nodegroup"]["launchTemplate"]["version"] == "2"
+    own = {"tag:eks:nodegroup-name": "workers", "instance-state-name": "running"}
+    found = ec2.describe_instances(Filters=[{"Name": key, "Values": [value]} for key, value in own.items()])
+    nodes = [node for each in found["Reservations"] for node in each["Instances"]]
+    assert [[group["GroupId"] for group in node["SecurityGroups"]] for node in nodes] == [groups] * 3
+
+
+def test_a_templates_own_tags_are_not_among_its_data(ec2):
+    tagged = [{"ResourceType": "launch-template", "Tags": [{"Key": "team", "Value": "shop"}]}]
+    ec2.create_launch_template(LaunchTemplateName="new", LaunchTemplateData={"KeyName": "a"}, TagSpecifications=tagged)
+    (version,) = ec2.describe_launch_template_versions(LaunchTemplateName="new")["LaunchTemplateVersions"]
+    assert not version["LaunchTemplateData"].get("TagSpecifications")

@@ -78,6 +78,14 @@ def check_gateway(account: Account, call: Call) -> None:
     require(id in account.moto.ec2.nat_gateways, "NatGatewayNotFound", f"The Nat Gateway {id} was not found")
 
 
+@follows("ec2", "DeleteNatGateway")
+def free_address(account: Account, call: Call) -> None:
+    ec2 = account.moto.ec2
+    (used,) = ec2.nat_gateways[call.params["NatGatewayId"]].address_set
+    if ec2.enis.pop(used["networkInterfaceId"], None) and used.get("associationId"):
+        ec2.disassociate_address(association_id=used["associationId"])
+
+
 @follows("ec2", "DeleteVpc")
 def drop_default_acl(account: Account, call: Call) -> None:
     ec2 = account.moto.ec2

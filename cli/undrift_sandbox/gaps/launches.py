@@ -33,6 +33,14 @@ def create_group(account: Account, call: Call) -> None:
     )
 
 
+@follows("ec2", "CreateLaunchTemplate")
+def keep_tags_apart(account: Account, call: Call) -> None:
+    """moto puts a template's own tags among those that it gives to what it launches."""
+    data = account.moto.ec2.get_launch_template_by_name(call.params["LaunchTemplateName"]).default_version().data
+    if specifications := data.get("TagSpecifications"):
+        data["TagSpecifications"] = [each for each in specifications if each["ResourceType"] != "launch-template"]
+
+
 @answers("eks", "UpdateNodegroupVersion")
 def roll(account: Account, call: Call) -> Json:
     """EKS replaces the nodes a few at a time. Here they are all replaced as the update ends."""
@@ -64,18 +72,21 @@ def _version_of(account: Account, template: Json) -> Any:
 
 
 def _specification(account: Account, nodegroup: Any, name: str) -> Json:
-    """The nodegroup's own template if that names an image. Otherwise EKS writes one, and fills in what is missing."""
-    given = nodegroup.launch_template
-    data = _version_of(account, given).data if given else {}
-    if "ImageId" in data:
+    """The nodegroup's template, or else one of EKS's own with what that leaves out.
+
+    moto gives an instance the groups of a template's default version, whichever was asked for, so only that will do.
+    """
+    given, ec2 = nodegroup.launch_template, account.moto.ec2
+    version = given and _version_of(account, given)
+    if version and "ImageId" in version.data and version is version.template.default_version():
         return {"LaunchTemplateId": given["id"], "Version": given["version"]}
     network = account.moto.eks.describe_cluster(nodegroup.cluster_name).resources_vpc_config
-    groups = data.get("SecurityGroupIds") or [network["clusterSecurityGroupId"]]
-    whole = {"ImageId": IMAGE, "InstanceType": nodegroup.instance_types[0], "SecurityGroupIds": groups}
-    ec2 = account.client("ec2", EKS_NODEGROUP)
-    if name in account.moto.ec2.launch_template_name_to_ids:
-        reply = ec2.create_launch_template_version(LaunchTemplateName=name, LaunchTemplateData=whole)
-        made = reply["LaunchTemplateVersion"]
-        return {"LaunchTemplateId": made["LaunchTemplateId"], "Version": str(made["VersionNumber"])}
-    made = ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=whole)["LaunchTemplate"]
-    return {"LaunchTemplateId": made["LaunchTemplateId"], "Version": "1"}
+    groups = (version and version.data.get("SecurityGroupIds")) or [network["clusterSecurityGroupId"]]
+    data = {"ImageId": IMAGE, "InstanceType": nodegroup.instance_types[0], "SecurityGroupIds": groups}
+    client = account.client("ec2", EKS_NODEGROUP)
+    exists = name in ec2.launch_template_name_to_ids
+    create = client.create_launch_template_version if exists else client.create_launch_template
+    create(LaunchTemplateName=name, LaunchTemplateData=data)
+    own = ec2.get_launch_template_by_name(name)
+    own.default_version_number = own.latest_version_number
+    return {"LaunchTemplateId": own.id, "Version": str(own.latest_version_number)}
