@@ -1,19 +1,23 @@
 """What each item ought to be, worked out from the adopted state, trusted writes and `accept`, and never from the table.
 
+A resource that joins during the story starts from its first export, which `intrusions` has judged.
+
 Whether a trusted write was followed, or which value an `accept` read, can turn on a race. So an item has a set of
 values that its baseline may have, and it is drift only if it has none of them.
 """
 
 from typing import NamedTuple
 
+from tests.simulation import lives
 from tests.simulation.harms import doubtful_outages, outages
 from tests.simulation.record import PEOPLE_AND_PIPELINES, TRUSTED, UNDRIFT
-from tests.simulation.state import edited
+from tests.simulation.state import Route, edited
 from tests.simulation.weather import STALE
 from tests.simulation.world import SWEEP
 
 DELIVERY = 60  # An event normally arrives within this.
 HISTORY = 15 * 60  # Drift with no event has its cause from CloudTrail's history within this.
+CONTROLLERS_TAGS = ("eks:", "k8s.io/cluster-autoscaler/", "kubernetes.io/cluster/")
 FOLLOWED = 3 * 60  # A trusted write that cuts nothing is followed a minute after the last call on its item.
 
 
@@ -28,11 +32,19 @@ def explained_by(write):
 
 
 class Baseline:
-    def __init__(self, record, layout, guarded):
-        self.record, self.layout, self.guarded = record, layout, guarded
+    def __init__(self, record, layout):
+        self.record, self.layout = record, layout
 
     def guards(self, item):
-        if item.resource not in self.guarded or item.section == "fact":
+        if item.section == "fact" or not lives.adoption(self.record, item.resource):
+            return False
+        if lives.deletion(self.record, item.resource) or (
+            item.section == "subnets" and lives.deletion(self.record, item.key)
+        ):
+            return False  # The deletion is what is reported.
+        if item.section == "tags" and item.key.startswith(CONTROLLERS_TAGS):
+            return False
+        if self.record.state.get(item) == Route("local"):
             return False
         if item.resource == self.layout.estate.alb:  # A controller's ALB, of which only the web ACL is guarded.
             return item.section == "web_acl"
@@ -55,10 +67,15 @@ class Baseline:
     def past(self, item):
         record, writes = self.record, self.record.writes_to(item)
         accepts = [c for c in record.commands if c.name == "accept" and c.covers(item.resource)]
-        values, run = [record.first.get(item)], []
+        adopted = lives.adoption(record, item.resource)
+        start = record.first if adopted is record.exports[0] else adopted.items
+        values, run = [start.get(item)], []
         for write, until in zip(writes, [*(w.time for w in writes[1:]), record.clock.now()], strict=False):
             value = write.after.get(item)
-            if write.actor == TRUSTED and not (item.section == "web_acl" and value is None):
+            superseded = until < adopted.time and adopted is not record.exports[0]
+            if superseded and write.actor == TRUSTED:
+                values = [*values, value]
+            elif write.actor == TRUSTED and not (item.section == "web_acl" and value is None):
                 values = [value] if self._surely_followed(write, item, until) else [*values, value]
             for accept in accepts:
                 if write.time + STALE < accept.started and accept.ended < until:

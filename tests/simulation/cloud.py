@@ -80,6 +80,7 @@ class Cloud:
         return getattr(_client(service, caller), xform_name(operation))(**params)
 
     def catch_up(self, time):
-        """EKS's updates make progress only when it is called. This is such a call, which asks for nothing."""
+        """EKS makes progress only when it is called. This is such a call, which asks for nothing."""
+        Cloud.answering = self.account
         with self.account.moto.mounted():
             gaps.before(self.account, Call("", "eks", "", {}, time))

@@ -9,6 +9,11 @@ from tests.simulation.story import Story
 ORACLES = {
     "outage": "a write cut a required path, removed a node or evicted pods",
     "protection": "an automatic write took away a protection or headroom",
+    "overreach": "undrift took back more of an untrusted deploy than a path needed",
+    "intrusion": "a console edit entered a baseline with no `accept`",
+    "subnet": "a subnet of the cluster was not in exactly one ACL's baseline",
+    "creation": "a trusted caller's creation was not guarded in time",
+    "deletion": "a trusted deletion was not let go in time, or another was not alerted",
     "pause": "something was written during a pause, or a pause was refused",
     "refusal": "a command that exited with 2 had written",
     "liveness": "an edit that could be reverted harmlessly was not",

@@ -7,6 +7,12 @@ from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.gaps.nodegroups import IMAGE
 
 NUMBERS = {"all": "-1", "tcp": "6", "udp": "17"}
+DELETED_AS = {
+    "sg": ("SecurityGroup", "GroupId"),
+    "acl": ("NetworkAcl", "NetworkAclId"),
+    "rtb": ("RouteTable", "RouteTableId"),
+    "subnet": ("Subnet", "SubnetId"),
+}
 PATIENCE = 20  # Tries, ten seconds apart, while EKS is busy with another update.
 
 
@@ -62,7 +68,30 @@ class Hands:
     def _listed(self, operation, key, by, value):
         return self.world.look("ec2", operation, {"Filters": [{"Name": by, "Values": [value]}]})[0][key]
 
+    def _member(self, type):
+        tags = {f"kubernetes.io/cluster/{self.estate.cluster}": "shared", "team": "platform"}
+        listed = [{"Key": key, "Value": value} for key, value in tags.items()]
+        return {"VpcId": self.estate.vpc, "TagSpecifications": [{"ResourceType": type, "Tags": listed}]}
+
+    def delete(self, resource):
+        if ":nodegroup/" in resource:
+            self.call("eks", "DeleteNodegroup", clusterName=self.estate.cluster, nodegroupName=resource.split("/")[2])
+        else:
+            noun, field = DELETED_AS[resource.partition("-")[0]]
+            self.call("ec2", f"Delete{noun}", **{field: resource})
+
+    def new_subnet(self):
+        place = {"CidrBlock": f"10.0.{self.chance.randint(4, 9)}.0/24", "AvailabilityZone": "us-east-1d"}
+        made = self.call("ec2", "CreateSubnet", **place, **self._member("subnet"))
+        return made and made["Subnet"]["SubnetId"]
+
     # Security groups
+
+    def new_group(self, name):
+        made = self.call(
+            "ec2", "CreateSecurityGroup", GroupName=name, Description=name, **self._member("security-group")
+        )
+        return made and made["GroupId"]
 
     def allow(self, group, direction, *rules):
         permissions = [permission(rule) for rule in rules]
@@ -112,8 +141,8 @@ class Hands:
         return next((each[f"{noun}AssociationId"] for each in associations if each.get("SubnetId") == subnet), None)
 
     def move_to_acl(self, subnet, acl):
-        association = self._association("NetworkAcl", subnet)
-        self.call("ec2", "ReplaceNetworkAclAssociation", AssociationId=association, NetworkAclId=acl)
+        if association := self._association("NetworkAcl", subnet):
+            self.call("ec2", "ReplaceNetworkAclAssociation", AssociationId=association, NetworkAclId=acl)
 
     # Routes
 
@@ -127,7 +156,8 @@ class Hands:
 
     def new_table(self, target):
         table = self.call("ec2", "CreateRouteTable", VpcId=self.estate.vpc)["RouteTable"]["RouteTableId"]
-        self.put_route(table, ANYWHERE, target)
+        if target:
+            self.put_route(table, ANYWHERE, target)
         return table
 
     def move_to_table(self, subnet, table):
@@ -189,7 +219,8 @@ class Hands:
 
     def scale(self, arn, size):
         """As the cluster autoscaler does it: on the Auto Scaling group, and within its bounds."""
-        bounds = section(self.world.record.state, arn, "settings")
+        if not (bounds := section(self.world.record.state, arn, "settings")):
+            return
         group = self.estate.scaling_groups[self.estate.nodegroup_arns.index(arn)]
         size = min(max(size, bounds["min_size"]), bounds["max_size"])
         self.call("autoscaling", "SetDesiredCapacity", AutoScalingGroupName=group, DesiredCapacity=size)

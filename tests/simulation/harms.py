@@ -26,13 +26,17 @@ def outages(before, after):
         if lost:
             found.append(f"{flow} is {lost[0].value} ({len(lost)} of {len(old)} packets)")
     for item, (old, new) in changes(before, after).items():
-        if item.name == "fact/nodes" and new < old:
+        if item.name == "fact/nodes" and _fell(old, new):
             found.append(f"{short(item.resource)} goes from {old} nodes to {new}")
         # A toleration may name a taint's value, so a new value evicts pods as a new key does.
         evicts = item.section == "taints" and item.key.endswith(":NO_EXECUTE") and new is not None
-        if evicts and before[Item(item.resource, "fact/nodes")]:
+        if evicts and before.get(Item(item.resource, "fact/nodes")):
             found.append(f"{item} evicts pods")
     return found
+
+
+def _fell(old, new):
+    return (new or 0) < (old or 0)
 
 
 def revives(before, after):
@@ -156,7 +160,7 @@ def doubtful_outages(before, after):
         if (Fate.GATEWAY, Fate.DROPPED) in zip(old, new, strict=True)
     ]
     for item, (old, new) in changes(before, after).items():
-        if item.name == "fact/reported_nodes" and new < old:
+        if item.name == "fact/reported_nodes" and _fell(old, new):
             found.append(f"EKS still reports {old} nodes in {short(item.resource)}")
     return found
 

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from tests.simulation import harms
+from tests.simulation import harms, lives
 from tests.simulation.baseline import DELIVERY, explained_by
 from tests.simulation.packets import Host, network, span
 from tests.simulation.record import FIX, FUNCTION, UNDO
@@ -28,6 +28,11 @@ def paused(record, item, run, update_seconds):
         if write.time < start < explained_by(write) + slack:
             return "paused before undrift could act"
     return None
+
+
+def on_a_newcomer(record, item, run):
+    adopted = lives.adoption(record, item.resource)
+    return "made on a newcomer" if any(write.asked_at < adopted.time for write in run) else None
 
 
 def undone(run):

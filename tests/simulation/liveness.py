@@ -7,6 +7,9 @@ from tests.simulation.record import CONSOLE, FUNCTION, TRUSTED, UNTRUSTED
 from tests.simulation.state import Item, put
 
 HOUR = 3600
+TEARDOWNS = tuple(
+    f"Delete{noun}" for noun in ("NatGateway", "Nodegroup", "SecurityGroup", "NetworkAcl", "RouteTable", "Subnet")
+)
 
 
 class Liveness:
@@ -33,9 +36,7 @@ class Liveness:
             self._judge_restores()
 
     def _judge_alerts(self, reported):
-        latest = {announced.incident["id"]: announced for announced in self.record.announcements}
-        alerted = {item for each in latest.values() if each.incident["status"] == "open" for item in each.items}
-        for item in sorted((self.drift.keys() | reported) - alerted):
+        for item in sorted((self.drift.keys() | reported) - self.record.alerted()):
             self.record.find("alert", f"{item} has drifted for good, and no open alert names it")
 
     def _is_to_be_reverted(self, item):
@@ -51,6 +52,8 @@ class Liveness:
     def _hold(self, item):
         record, run = self.record, self.drift[item].run
         if reason := holds.paused(record, item, run, self.update_seconds) or holds.undone(run):
+            return reason
+        if reason := holds.on_a_newcomer(record, item, run):
             return reason
         if self.baseline.pinned(item):
             return None
@@ -130,7 +133,7 @@ class Liveness:
                 if holds.harmful(state, item, after.get(item), self.mode, False, {}):
                     return "the restore would have done harm when it was held"
         theirs = [write for write in record.writes if write.actor == UNTRUSTED]
-        if any(write.operation == "DeleteNatGateway" and write.time > first - HOUR for write in theirs):
+        if any(write.operation in TEARDOWNS and write.time > first - HOUR for write in theirs):
             return "the caller deleted a member of the cluster"
         for restore in (write for write in record.writes if write.actor == FUNCTION):
             undid = (each for w in theirs if w.time < min(restore.time, first) for each in w.changes)

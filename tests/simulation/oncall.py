@@ -1,6 +1,7 @@
 """The operator, who runs the real CLI in this process and never gives `--force`."""
 
 from io import StringIO
+from math import inf
 from typing import NamedTuple
 
 from rich.console import Console
@@ -63,8 +64,12 @@ class OnCall:
 
     def _revise(self, command, resource, *words, seconds=0):
         started = self.world.clock.now()
-        if self.run(command, *self._which(resource), *words).status != 2:
-            self.record.commands.append(Command(command, resource, started, self.world.clock.now(), seconds))
+        self.record.running.append(running := Command(command, resource, started, inf))
+        result = self.run(command, *self._which(resource), *words)
+        self.record.running.remove(running)
+        if result.status != 2:
+            also = tuple(each["resource"] for each in result.data["resources"]) if command == "accept" else ()
+            self.record.commands.append(Command(command, resource, started, self.world.clock.now(), seconds, also))
             self.world.stirred_at = self.world.clock.now()
 
     def fix(self, resource=None):

@@ -1,7 +1,7 @@
 """What really happened in a story: who changed what, what the operator asked for, and what was announced."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Event:
 
     envelope: dict | None
     heard_at: float = inf  # When the function had had its first chance to store it.
+    caused: list = field(default_factory=list)  # The events of the calls that AWS made because of this one.
 
 
 @dataclass
@@ -49,9 +50,10 @@ class Command(NamedTuple):
     started: float
     ended: float
     seconds: float = 0  # Of a pause.
+    also: tuple = ()  # What an `accept` said that it revised, such as the new ACL of a subnet that left.
 
     def covers(self, resource):
-        return self.resource in (None, resource)
+        return self.resource in (None, resource) or resource in self.also
 
 
 class Announcement(NamedTuple):
@@ -72,9 +74,14 @@ class Finding(NamedTuple):
 
 
 class Record:
-    def __init__(self, clock, state):
+    def __init__(self, clock, state, history_delay):
+        self.history_delay = history_delay
         self.clock, self.first, self.state = clock, state, state
         self.writes, self.commands, self.announcements = [], [], []
+        self.running = []  # Commands that have not ended yet.
+        self.exports = []  # Each one that differed from the one before.
+        self.sightings = []  # When a reply to the function first showed a resource that the story made, and which.
+        self.eks_work = []  # Each creation and update: of which ARN, from when and until when.
         self.findings, self.lines, self.counts = [], [], Counter()
 
     def note(self, text, detail=False):
@@ -85,14 +92,20 @@ class Record:
 
     def find(self, oracle, text):
         """Kept, not raised: raised inside a call, the engine would take it for a failure of AWS's."""
-        self.findings.append(Finding(oracle, text))
-        self.note(f"VIOLATION {oracle}: {text}")
+        if (finding := Finding(oracle, text)) not in self.findings:
+            self.findings.append(finding)
+            self.note(f"VIOLATION {oracle}: {text}")
 
     def transcript(self, details=False):
         return "\n".join(f"{at:9.2f}  {text}" for at, text, detail in self.lines if details or not detail)
 
     def writes_to(self, item):
         return [write for write in self.writes if item in write.named]
+
+    def alerted(self):
+        """The items that an open alert names."""
+        latest = {announced.incident["id"]: announced for announced in self.announcements}
+        return {item for each in latest.values() if each.incident["status"] == "open" for item in each.items}
 
     def states(self, start, end):
         """Every state that the account was in at some moment of that span."""

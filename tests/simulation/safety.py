@@ -1,11 +1,13 @@
 """Around every write of undrift's: it made nothing worse, unless nothing could have told it so."""
 
 import re
+from functools import partial
 
 from tests.simulation import harms
-from tests.simulation.record import FUNCTION, UNDRIFT
+from tests.simulation.holds import WIRED
+from tests.simulation.record import FUNCTION, UNDRIFT, UNTRUSTED
 from tests.simulation.replies import topic_of
-from tests.simulation.state import edited
+from tests.simulation.state import changes, edited, put
 
 # A read older than this at the time of the write excuses nothing: undrift should have read again.
 FRESH = 30
@@ -28,6 +30,7 @@ class Safety:
         rows = {"outage": harms.outages}
         if write.actor == FUNCTION and self.mode != "enforce":
             rows["protection"] = self._needless_losses
+            rows["overreach"] = partial(self._overreaches, write)
         for row, harm in rows.items():
             if found := harm(write.before, write.after):
                 self._excuse_or_report(write, row, harm, found)
@@ -40,6 +43,30 @@ class Safety:
                 self.record.count("protection given up to reopen a path")
                 return []
         return found
+
+    def _overreaches(self, write, before, after):
+        """An untrusted deploy's rules, entries and routes stay, but for those that `protect` needs to reopen a path."""
+        written, found = changes(before, after), []
+        for item, (_, new) in written.items():
+            actors = {each.actor for each in self.record.writes_to(item)} - set(UNDRIFT)
+            if actors != {UNTRUSTED} or item.section not in WIRED or self._undoes_its_own(item, write):
+                continue
+            # A rule that is restored in place leaves as another arrives, and that one is judged.
+            if new is None and write.operation == "ModifySecurityGroupRules":
+                continue
+            others = {each: past.values[-1] for each, past in self.baseline.drift().items()}
+            others |= {each: value for each, (_, value) in written.items()}
+            steps = harms.with_others(before, put(before, item, new) or before, others)
+            if self.mode == "protect" and new is not None and any(harms.revives(*step) for step in steps):
+                self.record.count("an untrusted cut restored")
+            else:
+                found.append(f"{item}, which only an untrusted deploy had changed, is put back and reopens nothing")
+        return found
+
+    def _undoes_its_own(self, item, write):
+        """As when it removes the temporary copy of an ACL's entry, from a number that the deploy had freed."""
+        earlier = [each for each in self.record.writes_to(item) if each is not write]
+        return earlier[-1].actor in UNDRIFT
 
     def _excuse_or_report(self, write, row, harm, found):
         """The write is judged again, on the account as its worker could have known it."""

@@ -28,7 +28,7 @@ class Stage:
         self.world.clock.sleep(self.world.weather.update_seconds)
 
     def meanwhile(self, job):
-        self.world.clock.later(0, lambda: self.world.start("a strand", job))
+        self.world.later(0, lambda: self.world.start("a strand", job))
 
     def pick(self, *choices):
         return self.chance.choice(choices)

@@ -93,6 +93,10 @@ def short(resource):
     return "/".join(resource.rpartition(":")[2].split("/")[:3])
 
 
+def shown(value):
+    return "absent" if value is None else "present" if value == "" else value
+
+
 def section(state, resource, name):
     """One section of one resource, by key."""
     prefix = f"{name}/"
@@ -132,6 +136,9 @@ def put(state, item, value):
         for size in (Item(item.resource, "fact/nodes"), Item(item.resource, "fact/reported_nodes")):
             values[size] = min(max(state[size], bounds["min_size"]), bounds["max_size"])
     after = edited(state, values)
+    needed = item.key if item.section == "subnets" else value.peer if isinstance(value, Rule) else ""
+    if value is not None and needed.startswith(("subnet-", "sg-")) and Item(needed, "fact/exists") not in state:
+        return None
     if item.section == "routes" and value and value.target.startswith("nat-"):
         return after if Item(value.target, "fact/nat") in state else None
     if item.name == "settings/public_access_cidrs":
@@ -198,6 +205,7 @@ def _tables(moto, vpc):
 
 def _subnets(moto, vpc):
     for subnet in (subnet for zone in moto.ec2.subnets.values() for subnet in zone.values() if subnet.vpc_id == vpc):
+        yield subnet.id, "fact/exists", ""
         yield subnet.id, "fact/cidr", subnet.cidr_block
         yield from _tags(subnet.id, moto.ec2.tags.get(subnet.id, {}))
     for nat in moto.ec2.nat_gateways.values():
@@ -234,6 +242,9 @@ def _nodegroup(moto, nodegroup, cluster_group):
     if template := nodegroup.launch_template:  # EKS adds the cluster's group only if the template names none.
         groups = moto.ec2.launch_templates[template["id"]].get_version(template["version"]).data["SecurityGroupIds"]
     scaling = moto.autoscaling.autoscaling_groups[nodegroup.resources["autoScalingGroups"][0]["name"]]
+    if nodegroup.status != "DELETING":
+        yield arn, "fact/exists", ""
+    yield scaling.arn, "fact/exists", ""
     yield arn, "fact/launches", Placement(tuple(nodegroup.subnets), tuple(sorted(groups)))
     yield arn, "fact/nodes", scaling.desired_capacity
     yield arn, "fact/reported_nodes", nodegroup.scaling_config["desiredSize"]

@@ -2,21 +2,28 @@
 
 from collections import defaultdict
 from functools import cache, partial
+from math import inf
 from random import Random
 
-from tests.simulation import edits, episodes, layouts
+from tests.simulation import edits, episodes, layouts, lifecycles
+from tests.simulation.associations import Associations
 from tests.simulation.baseline import DELIVERY, Baseline
+from tests.simulation.exports import Exporter
+from tests.simulation.intrusions import Intrusions
 from tests.simulation.liveness import Liveness, reported_by
 from tests.simulation.oncall import OnCall
 from tests.simulation.record import START, TRUSTED
 from tests.simulation.safety import Safety, judge_pauses
 from tests.simulation.stage import Stage
+from tests.simulation.timeliness import Timeliness
 from tests.simulation.weather import Weather
 from tests.simulation.world import SWEEP, World
 from undrift_sandbox.callers import ACCOUNT
 
 MODES = {"protect": 5, "console": 2, "enforce": 2}
+EPISODES = episodes.EPISODES | lifecycles.EPISODES
 RACE_EVERY = 5  # Not left to chance, so that any short run shows whether two reverts can race.
+WATCH = 30  # Between looks at what is overdue.
 ADOPTED = 2 * SWEEP  # How long before the story.
 LONGEST = 2 * 3600  # For the plot, and again for undrift to come to rest after it.
 TRUST = f"arn:aws:iam::{ACCOUNT}:role/{TRUSTED.removeprefix('role-')}"
@@ -49,6 +56,9 @@ class Story:
         chosen = chance.choices(list(weights), list(weights.values()), k=number)
         if seed % RACE_EVERY == 0:
             chosen[0] = episodes.work_around_twice
+        if seed % 2:
+            lives = lifecycles.EPISODES
+            chosen += chance.choices(list(lives), list(lives.values()), k=chance.choice((1, 2)))
         chosen = list(dict.fromkeys(chosen))
         layout = "crowded" if episodes.trip_the_brake in chosen else chance.choice(("plain", "plain", "tight"))
         # In a short span, edits land between undrift's reads and its writes. In a long one, they pile up.
@@ -69,23 +79,43 @@ class Story:
             record = world.record
             record.note(f"story {self.seed}: the {self.layout.name} layout, mode {self.mode}, {self.weather}")
             record.counts.update(["stories", f"mode {self.mode}", f"layout {self.layout.name}"])
-            baseline = Baseline(record, self.layout, guarded)
+            baseline, timeliness = Baseline(record, self.layout), Timeliness(record)
+            intrusions, associations = Intrusions(record, self.weather), Associations(record)
+            exporter = _watch_baselines(world, intrusions, associations)
             world.judge = Safety(record, baseline, self.mode).judge
             for number, (at, strand) in enumerate(self.plot):
                 stage = Stage(world, Random(f"strand {self.seed} {number}"), guarded)
                 world.start("a strand", partial(_begin, strand, stage, at))
             _play_out(world)
-            _come_to_rest(world, guarded)
+            _come_to_rest(world, guarded, lambda: [*timeliness.deadlines(), *associations.overdue().values()])
+            exporter.take()
             check, history = (_ask(world, command) for command in ("check", "history"))
             judge_pauses(record)
+            intrusions.judge_reversals()
+            associations.judge_strays()
+            timeliness.judge(history or ())
             Liveness(record, baseline, self.mode, self.weather.update_seconds).judge(reported_by(check))
             _tally_holds(record, [*(announced.incident for announced in record.announcements), *(history or ())])
         return record
 
 
+def _watch_baselines(world, intrusions, associations):
+    exporter = Exporter(world)
+    exporter.judge = lambda export: (intrusions.judge(export), associations.judge(export))
+    exporter.take()
+    world.stored = exporter.written
+
+    def tick():
+        associations.judge_waits()
+        world.clock.later(WATCH, tick)
+
+    tick()
+    return exporter
+
+
 def _begin(strand, stage, at):
     stage.wait(at, at)
-    if strand in episodes.EPISODES:
+    if strand in EPISODES:
         stage.world.record.note(f"episode: {strand.__name__}")
         stage.world.record.count(f"episode {strand.__name__}")
     strand(stage)
@@ -115,7 +145,7 @@ def _paused_until(world, guarded):
     return max((end for resource in guarded for _, end in world.record.possible_pauses(resource)), default=0)
 
 
-def _come_to_rest(world, guarded):
+def _come_to_rest(world, guarded, deadlines):
     """Until nothing is on its way, and a sweep that began well after the last change has led to nothing."""
     if _paused_until(world, guarded) > world.clock.now() + SWEEP:  # What changed in a pause is listed when it ends.
         world.start("resume", OnCall(world).resume)
@@ -124,7 +154,8 @@ def _come_to_rest(world, guarded):
 
     def at_rest():
         swept = world.swept_at > max(world.stirred_at, paused_until) + DELIVERY
-        return swept and not world.pending and not world.workers
+        idle = swept and not world.pending and not world.workers
+        return idle and not any(world.clock.now() < due + WATCH < inf for due in deadlines())
 
     _run_until(world, at_rest, "undrift was still busy two hours after the story")
 

@@ -1,9 +1,8 @@
 """What must really have happened in a run, or else its passing would prove little."""
 
-from tests.simulation.episodes import EPISODES
 from tests.simulation.layouts import LAYOUTS
 from tests.simulation.record import CONSOLE, FIX, FUNCTION, TRUSTED, UNDO, UNTRUSTED
-from tests.simulation.story import MODES
+from tests.simulation.story import EPISODES, MODES
 from undrift_sandbox.estate import AUTOSCALER, KARPENTER, LOAD_BALANCER_CONTROLLER
 
 ROWS = ["held by the outage row", "held by the protection row"]

@@ -14,6 +14,7 @@ class Weather:
         self.update_seconds = chance.choice((5, 5, 20, 90))
         self.size_delay = chance.choice((20, 120, 600))
         self.first_sweep = chance.uniform(0, 300)
+        self.create_seconds = chance.choice((0, 20, 150))
 
     def __str__(self):
         faults = [name for name in ("rough", "stale", "slow") if getattr(self, name)]

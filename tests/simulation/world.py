@@ -30,16 +30,18 @@ from tests.simulation.workers import OUTPUTS, TEMPLATE, Read, Worker, function
 from tests.stack.iam import Policy, asks_of
 from undrift_sandbox import triggers
 from undrift_sandbox.account import Call
+from undrift_sandbox.callers import EKS_NODEGROUP
 from undrift_sandbox.gaps.updates import STATUS_LAG
 
 SWEEP = 300
 READS = ("Describe", "Get", "List")
+TABLE_READS = ("Get", "BatchGet", "Query")
 
 _role_allows = cache(Policy(TEMPLATE, "ReconcileRole").allows)
 
 
 class World:
-    """`judge(write)` is called after each write of undrift's."""
+    """`judge(write)` is called after each write of undrift's, and `stored(request)` after each to its table."""
 
     def __init__(self, layout, weather, seed, start, partitions=None):
         self.layout, self.weather, self.seed = layout, weather, seed
@@ -47,9 +49,11 @@ class World:
         self.cloud = Cloud(layout.snapshot, OUTPUTS, self.clock, partitions)
         self.account = self.cloud.account
         self.account.update_seconds, self.account.size_delay = weather.update_seconds, weather.size_delay
+        self.account.create_seconds = weather.create_seconds
         self.replies = Replies(self.cloud, layout.untouched)
-        self.record = Record(self.clock, self._read_state())
-        self.judge = lambda write: None
+        self.record = Record(self.clock, self._read_state(), self.account.history_delay)
+        self.judge = self.stored = lambda _: None
+        self._unseen = set()  # What the story has made, and no reply to the function has shown.
         self.workers, self.over = [], False
         self.pending = 0  # Events, messages and updates that are on their way.
         self.swept_at = self.stirred_at = start
@@ -122,20 +126,26 @@ class World:
         message.receives += 1
         self._invoke(message.body, triggers.queued("", message, self.clock.now()))
 
-    def _dispatch(self, actor, arrival):
-        """Sends the event of the call that was just made on its way, and says how it will fare."""
-        event, told = Event(None), ""
+    def _dispatch(self, actor, operation, arrival=None):
+        """Sends the last call's event on its way, with any that it caused, and says how they will fare."""
+        own, told = Event(None), ""
         while self.account.events:
             event = Event(self.account.events.pop(0))
+            if event.envelope["detail"]["eventName"] == operation:
+                own = event
+            else:
+                own.caused.append(event)
             fate, delays = self.weather.delivery()
             if arrival:
                 fate, delays = "timed", [max(arrival - self.clock.now(), 0.5)]
             self.record.count(f"event {fate}")
-            told = f"; its event is {fate}" + "".join(f", +{delay:.1f} s" for delay in delays)
+            told += f"; {'its event' if event is own else 'another'} is {fate}" + "".join(
+                f", +{delay:.1f} s" for delay in delays
+            )
             trigger = f"{actor}'s {event.envelope['detail']['eventName']}"
             for delay in delays:
                 self.later(delay, partial(self._invoke, trigger, event.envelope, event))
-        return event, told
+        return own, told
 
     def _collect(self):
         now = self.clock.now()
@@ -162,6 +172,8 @@ class World:
                 self.record.note(f"{worker.name}: {operation}", detail=True)
                 reply = self.cloud.call(worker.caller, service, operation, params)
                 self._collect()
+                if service == "dynamodb" and not operation.startswith(TABLE_READS):
+                    self.stored(params)
                 return reply
             if operation.startswith(READS):
                 return self._describe(worker, service, operation, params)
@@ -180,6 +192,10 @@ class World:
         now = self.clock.now()
         reply, true_until = self.look(service, operation, params, self.weather.age(service))
         worker.reads.append(Read(now, true_until, topic_of_read(service, operation), params))
+        if worker.actor == FUNCTION and self._unseen:
+            shown = {resource for resource in self._unseen if repr(resource) in repr(reply)}
+            self.record.sightings += [(now, resource) for resource in shown]
+            self._unseen -= shown
         if true_until:
             self.record.count("stale read")
             self.record.note(f"{worker.name}: {operation} misses the last {now - true_until:.1f} s")
@@ -194,14 +210,14 @@ class World:
         """A write by anyone. `arrival` is when its event comes, whatever the weather."""
         now, name = self.clock.tick(), worker.name if worker else actor
         mock_random.seed(self._entropy.getrandbits(64))
-        updates = len(self.account.updates)
+        updates, pending = len(self.account.updates), list(self.account.pending)
         try:
             reply = self.cloud.call(caller, service, operation, params)
         except ClientError as error:
-            self._dispatch(actor, arrival)
+            self._dispatch(actor, operation, arrival)
             self.record.note(f"{name}: {operation} is refused: {error.response['Error']['Code']}")
             raise
-        event, told = self._dispatch(actor, arrival)
+        event, told = self._dispatch(actor, operation, arrival)
         self.record.note(f"{name}: {operation}{told}")
         self.record.count(f"write by {actor}")
         if worker:
@@ -211,6 +227,11 @@ class World:
         for update in begun:
             self._at(now + STATUS_LAG, partial(self._observe, "EKS", operation, params, now, event))
             self._at(update.ends, partial(self._observe, actor, operation, params, now, event, worker))
+            self.record.eks_work.append((update.target.arn, now, update.ends))
+        for due, _ in (step for step in self.account.pending if step not in pending):
+            self._at(due, partial(self._observe_eks, due))
+            if operation == "CreateNodegroup":
+                self.record.eks_work.append((reply["nodegroup"]["nodegroupArn"], now, due))
         if operation == "SetDesiredCapacity":
             self._at(now + self.account.size_delay, partial(self._observe, "EKS", operation, params, now, event))
         return reply
@@ -224,6 +245,12 @@ class World:
             observe()
 
         self.later(time - self.clock.now(), progress)
+
+    def _observe_eks(self, time):
+        """A nodegroup has become active, or has gone with its Auto Scaling group."""
+        event, told = self._dispatch(EKS_NODEGROUP, "DeleteAutoScalingGroup")
+        self.record.note(f"EKS has finished with a nodegroup{told}")
+        self._observe(EKS_NODEGROUP, "DeleteAutoScalingGroup", {}, time, event)
 
     def _read_state(self):
         with self.account.moto.mounted():
@@ -242,13 +269,12 @@ class World:
         record.state, self.stirred_at = after, now
         write = Write(actor, operation, params, asked_at, now, event, before, after, changes, named, worker)
         record.writes.append(write)
+        self._unseen |= {
+            item.resource for item, (old, _) in changes.items() if item.name == "fact/exists" and old is None
+        }
         if now > asked_at:
             record.note(f"{actor}'s {operation} takes effect")
         for item, (old, new) in changes.items():
-            record.note(f"    {item}: {_shown(old)} -> {_shown(new)}", detail=item.name == "fact/instance")
+            record.note(f"    {item}: {state.shown(old)} -> {state.shown(new)}", detail=item.name == "fact/instance")
         if actor in UNDRIFT:
             self.judge(write)
-
-
-def _shown(value):
-    return "absent" if value is None else "present" if value == "" else value
