@@ -106,7 +106,7 @@ class Intrusions:
             if not guarded or self._accepts(item.resource) or (item.section == "web_acl" and item not in trusted.after):
                 continue
             record.count("console edit on a trusted change that had been read")
-            if export.items.get(item) == value == record.state.get(item) and item not in record.alerted():
+            if export.items.get(item) == value == record.state.get(item) and not _is_alerted(record, item):
                 record.find("intrusion", f"the console undid the trusted change to {item}, and nothing came of it")
 
     def _cut(self, write):
@@ -117,6 +117,13 @@ class Intrusions:
         alone = edited(deployed, {item: old for item, (old, _) in write.changes.items()})
         steps = ((write.before, write.after), (alone, deployed))
         return any(harms.outages(*step) or harms.doubtful_outages(*step) for step in steps)
+
+
+def _is_alerted(record, item):
+    """A subnet's move is one edit, which either of the two resources may report."""
+    if item.section != "subnets":
+        return item in record.alerted()
+    return any((each.resource[:4], each.name) == (item.resource[:4], item.name) for each in record.alerted())
 
 
 def is_exposure(item, value):

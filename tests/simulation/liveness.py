@@ -4,7 +4,7 @@ from itertools import combinations
 
 from tests.simulation import harms, holds
 from tests.simulation.record import CONSOLE, FUNCTION, TRUSTED, UNTRUSTED
-from tests.simulation.state import Item, put
+from tests.simulation.state import Item, Rule, put
 
 HOUR = 3600
 TEARDOWNS = tuple(
@@ -58,7 +58,16 @@ class Liveness:
         if self.baseline.pinned(item):
             return None
         reason = holds.contested(record, run) or holds.fought_over(record, item, run)
-        return reason or self._braked(item) or self._partial(item)
+        return reason or self._braked(item) or self._partial(item) or self._after_a_failed_add(item)
+
+    def _after_a_failed_add(self, item):
+        """If an add fails, the removals do not run: here, of a rule that names a group which has been deleted."""
+        if isinstance(self.state.get(item), Rule) and None in self.drift[item].values:
+            for other, past in self.drift.items():
+                due = other.resource == item.resource and self._is_to_be_reverted(other)
+                if due and put(self.state, other, past.values[-1]) is None:
+                    return "a rule that had to come back first names a deleted group"
+        return None
 
     def _braked(self, item):
         reason = holds.braked(self.record, item)

@@ -157,6 +157,8 @@ class World:
                 self.record.announcements.append(announced := Announcement(now, incident))
                 about = ", ".join(map(str, announced.items)) or state.short(incident["resource"])
                 self.record.note(f"alert: {incident['state']} ({incident['reason'] or 'no reason'}): {about}")
+                if incident["state"] not in ("reverted", "adopted") and incident["detail"]:
+                    self.record.note(f"    because: {incident['detail']}")
 
     # Calls
 
