@@ -4,9 +4,12 @@ from itertools import combinations
 
 from tests.simulation import harms, holds
 from tests.simulation.record import CONSOLE, FUNCTION, TRUSTED, UNTRUSTED
-from tests.simulation.state import Item, put
+from tests.simulation.state import Item, Rule, put
 
 HOUR = 3600
+TEARDOWNS = tuple(
+    f"Delete{noun}" for noun in ("NatGateway", "Nodegroup", "SecurityGroup", "NetworkAcl", "RouteTable", "Subnet")
+)
 
 
 class Liveness:
@@ -33,9 +36,7 @@ class Liveness:
             self._judge_restores()
 
     def _judge_alerts(self, reported):
-        latest = {announced.incident["id"]: announced for announced in self.record.announcements}
-        alerted = {item for each in latest.values() if each.incident["status"] == "open" for item in each.items}
-        for item in sorted((self.drift.keys() | reported) - alerted):
+        for item in sorted((self.drift.keys() | reported) - self.record.alerted()):
             self.record.find("alert", f"{item} has drifted for good, and no open alert names it")
 
     def _is_to_be_reverted(self, item):
@@ -52,10 +53,21 @@ class Liveness:
         record, run = self.record, self.drift[item].run
         if reason := holds.paused(record, item, run, self.update_seconds) or holds.undone(run):
             return reason
+        if reason := holds.on_a_newcomer(record, item, run):
+            return reason
         if self.baseline.pinned(item):
             return None
         reason = holds.contested(record, run) or holds.fought_over(record, item, run)
-        return reason or self._braked(item) or self._partial(item)
+        return reason or self._braked(item) or self._partial(item) or self._after_a_failed_add(item)
+
+    def _after_a_failed_add(self, item):
+        """If an add fails, the removals do not run: here, of a rule that names a group which has been deleted."""
+        if isinstance(self.state.get(item), Rule) and None in self.drift[item].values:
+            for other, past in self.drift.items():
+                due = other.resource == item.resource and self._is_to_be_reverted(other)
+                if due and put(self.state, other, past.values[-1]) is None:
+                    return "a rule that had to come back first names a deleted group"
+        return None
 
     def _braked(self, item):
         reason = holds.braked(self.record, item)
@@ -130,7 +142,7 @@ class Liveness:
                 if holds.harmful(state, item, after.get(item), self.mode, False, {}):
                     return "the restore would have done harm when it was held"
         theirs = [write for write in record.writes if write.actor == UNTRUSTED]
-        if any(write.operation == "DeleteNatGateway" and write.time > first - HOUR for write in theirs):
+        if any(write.operation in TEARDOWNS and write.time > first - HOUR for write in theirs):
             return "the caller deleted a member of the cluster"
         for restore in (write for write in record.writes if write.actor == FUNCTION):
             undid = (each for w in theirs if w.time < min(restore.time, first) for each in w.changes)
