@@ -57,7 +57,12 @@ def test_with_only_a_central_topic_in_another_region_alerts_and_alarms_reach_it(
     sns, sqs = (session("test").client(name, "eu-west-1", endpoint_url=emulator.url) for name in ("sns", "sqs"))
     topic, queue = sns.create_topic(Name="central")["TopicArn"], sqs.create_queue(QueueName="central")["QueueUrl"]
     arn = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
-    admit = {"Effect": "Allow", "Principal": {"Service": "sns.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": arn}
+    admit = {
+        "Effect": "Allow",
+        "Principal": {"Service": "sns.amazonaws.com"},
+        "Action": "sqs:SendMessage",
+        "Resource": arn,
+    }
     sqs.set_queue_attributes(QueueUrl=queue, Attributes={"Policy": json.dumps({"Statement": [admit]})})
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn, Attributes={"RawMessageDelivery": "true"})
     stack, heard = emulator.deploy("central-only", CentralTopicArn=topic), []
