@@ -55,8 +55,10 @@ def test_the_filter_and_the_pager_both_let_an_alarm_through(incident):
     alarm = {"AlarmName": "undrift-SweepAlarm", "AWSAccountId": "123456789012", "NewStateValue": "ALARM"}
     cut = Impact(cut=("DNS was cut.",))
     alerts = [as_json(compose([one], PLACE)) for one in (incident(State.HELD, impact=cut), incident(State.HELD))]
-    policy = FilterPolicyMatcher(json.loads(re.search(r'\{"\$or".*', PAGE)[0]), "MessageBody")
-    assert [policy.matches(None, message) for message in (json.dumps(alarm), *alerts)] == [True, True, False]
+    # SNS takes `$or` in either scope. moto takes it only on attributes.
+    branches = [FilterPolicyMatcher(one, "MessageBody") for one in json.loads(re.search(r'\{"\$or".*', PAGE)[0])["$or"]]
+    passed = [any(one.matches(None, message) for one in branches) for message in (json.dumps(alarm), *alerts)]
+    assert passed == [True, True, False]
 
     names = {}
     exec(example("python"), names)

@@ -68,9 +68,26 @@ def test_an_egress_description_is_cleared_again(scene, group):
     assert (scene.live(group)[OPEN], scene.operations()) == ("", ["UpdateSecurityGroupRuleDescriptionsEgress"])
 
 
-def test_a_rule_edited_in_place_is_added_back_before_the_edit_is_revoked(scene, group):
+def swap(scene, group, new):
+    """Another rule in place of HTTPS, under another id. The lease is taken meanwhile, so one pass gets both events."""
+    scene.runtime.store.lease(group, [], "another worker", scene.box.clock.now() + 1)
+    scene.revoke(group, HTTPS)
+    scene.authorize(group, new)
+    scene.box.drain()
+
+
+def test_a_rule_edited_in_place_is_restored_under_its_id(scene, group):
+    before = scene.rule_id(group, HTTPS)
     scene.modify(group, HTTPS, IpProtocol="tcp", FromPort=0, ToPort=65535, CidrIpv4="0.0.0.0/0")
     scene.box.drain()
+
+    assert (scene.drift(group), scene.rule_id(group, HTTPS)) == ({}, before)
+    assert scene.operations() == ["ModifySecurityGroupRules"]
+
+
+def test_a_replaced_rule_is_added_back_before_its_replacement_is_revoked(scene, group):
+    swap(scene, group, "ingress/tcp:0-65535 0.0.0.0/0")
+    scene.box.advance(120)
 
     assert scene.drift(group) == {}
     assert scene.operations() == ["AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"]
@@ -109,7 +126,7 @@ def test_a_shared_group_gets_its_pinned_rule_back_and_keeps_the_new_ones(scene, 
 
 
 def test_if_an_add_fails_the_removals_do_not_run(scene, group):
-    scene.modify(group, HTTPS, IpProtocol="tcp", FromPort=400, ToPort=500, CidrIpv4="0.0.0.0/0")
+    swap(scene, group, "ingress/tcp:400-500 0.0.0.0/0")
     scene.box.refuse("AuthorizeSecurityGroupIngress", "InvalidGroup.NotFound")
     scene.box.advance(3600)
 
@@ -120,14 +137,14 @@ def test_if_an_add_fails_the_removals_do_not_run(scene, group):
 
 def test_at_the_quota_an_unwanted_rule_makes_room(scene, group):
     scene.box.account.group_quota = 1
-    scene.modify(group, HTTPS, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIpv4="192.0.2.0/24")
-    scene.box.drain()
+    swap(scene, group, SSH)
+    scene.box.advance(120)
 
     assert (scene.drift(group), scene.outcomes()) == ({}, ["reverted"])
 
 
 def test_the_rule_that_made_room_is_put_back_if_the_add_still_fails(scene, group):
-    scene.modify(group, HTTPS, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIpv4="192.0.2.0/24")
+    swap(scene, group, SSH)
     scene.box.refuse("AuthorizeSecurityGroupIngress", "RulesPerSecurityGroupLimitExceeded", times=2)
     scene.box.advance(600)
 
@@ -136,7 +153,7 @@ def test_the_rule_that_made_room_is_put_back_if_the_add_still_fails(scene, group
 
 def test_at_the_quota_no_rule_goes_first_if_that_would_cut_traffic(scene, group):
     scene.box.account.group_quota = 1
-    scene.modify(group, HTTPS, IpProtocol="tcp", FromPort=400, ToPort=500, CidrIpv4="0.0.0.0/0")
+    swap(scene, group, "ingress/tcp:400-500 0.0.0.0/0")
     scene.box.advance(600)
 
     assert "RevokeSecurityGroupIngress" not in scene.operations()

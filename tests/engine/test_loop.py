@@ -168,15 +168,17 @@ def test_a_deleted_resource_is_reported_once_after_a_second_read(scene):
     assert (scene.writes(), len(scene.box.alerts)) == ([], 1)
 
 
-def test_a_teardown_is_one_summary(scene):
+@pytest.mark.parametrize(("caller", "messages"), [("role-ci", [6]), ("role-terraform", [])])
+def test_a_teardown_is_one_summary_unless_it_is_trusted(scene, caller, messages):
     groups = new_groups(scene, 6)
     scene.adopt(*groups, trust=[TERRAFORM])
     for group in groups:
-        scene.ec2("role-terraform").delete_security_group(GroupId=group)
-        scene.box.advance(45)
+        scene.ec2(caller).delete_security_group(GroupId=group)
+        scene.box.advance(3)
     scene.box.advance(900)
 
-    assert ([len(alert["incidents"]) for alert in scene.box.alerts], len(scene.box.slack)) == ([6], 1)
+    assert [len(alert["incidents"]) for alert in scene.box.alerts] == messages
+    assert len(scene.box.slack) == len(messages)
 
 
 def test_a_burst_by_one_caller_is_one_message_and_a_critical_alert_does_not_wait(scene):
@@ -214,6 +216,7 @@ def test_a_sweep_over_settled_drift_writes_nothing_for_any_resource(scene, group
 def test_one_broken_resource_does_not_stop_a_sweep(scene):
     groups = sorted(new_groups(scene, 4))
     scene.adopt(*groups, scene.estate.vpc, mode=Mode.ENFORCE)
+    scene.box.advance(90, sweeps=False)
     newer = expressions("SET format_version = :newer", newer=number(FORMAT + 1))
     scene.runtime.table.write("UpdateItem", Key=key("guard", groups[1]), **newer)
     for resource in (*groups, scene.estate.vpc):

@@ -24,7 +24,7 @@ def like(expected, resources):
 
 def new_group(box, name="extra"):
     tags = [{"ResourceType": "security-group", "Tags": [{"Key": "karpenter.sh/discovery", "Value": "demo"}]}]
-    ec2 = box.client("ec2", "role-atlantis")
+    ec2 = box.client("ec2", "role-ci")
     return ec2.create_security_group(VpcId=box.estate.vpc, GroupName=name, Description=name, TagSpecifications=tags)[
         "GroupId"
     ]
@@ -113,21 +113,24 @@ def test_controllers_cause_no_drift_and_a_quiet_scope_costs_no_write(box, adopt)
 
     box.calls.clear()
     newcomers.cover(box.runtime(), DEMO)
-    assert [call.operation for call in box.calls if call.service == "dynamodb"] == ["GetItem"]
+    assert [call.operation for call in box.calls if call.service == "dynamodb"] == ["GetItem", "BatchGetItem"]
 
 
 def test_newcomers_are_adopted_after_an_hour_under_the_same_policy_with_one_notice(box, adopt):
     before = adopt(mode=Mode.ENFORCE)
-    eks = box.client("eks", "role-atlantis")
+    eks = box.client("eks", "role-ci")
     created = eks.create_nodegroup(
         clusterName="demo", nodegroupName="next", nodeRole=ROLE, subnets=box.estate.private_subnets
     )
     alb = new_balancer(box, "k8s-new")
     attach_managed_web_acl(box, alb, "new")
+    sweeps(box, 0, 120)
+    (made_by_eks,) = guarded(box).keys() - set(before)
     sweeps(box, 0)
     box.calls.clear()
-    sweeps(box, 3300)
-    assert sorted(guarded(box)) == before
+    box.alerts.clear()
+    sweeps(box, 3200)
+    assert (guarded(box).keys(), ":autoScalingGroup:" in made_by_eks) == ({*before, made_by_eks}, True)
     assert "scope" not in [call.params["Item"]["pk"]["S"] for call in box.calls if call.operation == "PutItem"]
 
     sweeps(box, 300, 300)
@@ -145,10 +148,10 @@ def test_newcomers_are_adopted_after_an_hour_under_the_same_policy_with_one_noti
 def test_a_change_starts_the_hour_again(box, adopt):
     adopt(box.estate.vpc)
     group = new_group(box)
-    sweeps(box, 0)
-    box.client("ec2").create_tags(Resources=[group], Tags=[{"Key": "stage", "Value": "two"}])
+    sweeps(box, 0, 3000)
+    box.client("ec2", "role-ci").create_tags(Resources=[group], Tags=[{"Key": "stage", "Value": "two"}])
 
-    sweeps(box, 3000, 3000)
+    sweeps(box, 3300)
     assert group not in guarded(box)
 
     sweeps(box, 600)
@@ -203,10 +206,12 @@ def test_a_scope_selects_members_that_drifted_out_or_were_deleted(box, adopt):
 
     for name in box.estate.nodegroups:
         box.client("eks").delete_nodegroup(clusterName="demo", nodegroupName=name)
+    box.advance(10, sweeps=False)
     box.client("eks").delete_cluster(name="demo")
     sweeps(box, 0)
 
-    assert sorted(scopes.select(box.runtime(), DEMO)) == found
+    deleted_by_eks = {*box.estate.scaling_group_arns, box.estate.cluster_group}
+    assert scopes.select(box.runtime(), DEMO).keys() == set(found) - deleted_by_eks
     forget(box, DEMO)
     assert guarded(box) == box.runtime().scopes.all() == {}
 
@@ -250,7 +255,7 @@ def test_a_scope_that_is_dropped_during_a_cover_stays_dropped(box, adopt):
     events = box.aws(box.reconcile.caller).client("eks").meta.events
     events.register("provide-client-params.eks.ListNodegroups", lambda **_: scopes.drop(box.runtime(), [DEMO]))
 
-    sweeps(box, 3700)
+    sweeps(box, 300, 3700)
 
     assert group not in guarded(box)
     assert box.runtime().scopes.all() == {}
