@@ -3,6 +3,7 @@
 from dataclasses import is_dataclass
 from importlib import import_module
 from inspect import Parameter, Signature, getdoc, signature
+from keyword import iskeyword
 from typing import Any
 
 import typer
@@ -10,9 +11,9 @@ import typer
 from undrift_cli.errors import reported
 
 
-def load(name: str, function_path: str, summary: str) -> Any:
-    module, _, attribute = function_path.partition(".")
-    function = getattr(import_module(f"undrift_cli.commands.{module}"), attribute)
+def load(name: str, summary: str) -> Any:
+    identifier = f"{name}_" if iskeyword(name) else name
+    function = getattr(import_module(f"undrift_cli.commands.{identifier}"), identifier)
     declared = signature(function).parameters
     groups: dict[str, Any] = {own: each.annotation for own, each in declared.items() if is_dataclass(each.annotation)}
     members = {own: signature(group).parameters for own, group in groups.items()}

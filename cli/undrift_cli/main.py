@@ -11,25 +11,25 @@ from typer.core import TyperCommand, TyperGroup
 
 from undrift import __version__
 
-# Each command's function in `undrift_cli.commands`, and its line in the help.
+# Each command's line in the help. It has a module and a function of its name in `undrift_cli.commands`.
 COMMANDS = {
-    "adopt": ("adopt.adopt", "Guard resources as they are now."),
-    "export": ("files.export", "Print baselines as YAML."),
-    "import": ("files.import_", "Store the baselines in a YAML file."),
-    "check": ("check.check", "Show drift, or what a Terraform plan would break."),
-    "fix": ("repair.fix", "Repair drift now."),
-    "accept": ("revise.accept", "Take the drift into the baseline."),
-    "forget": ("revise.forget", "Stop guarding resources."),
-    "pause": ("revise.pause", "Stop reverting for a while."),
-    "resume": ("revise.resume", "End a pause, or release the brake."),
-    "history": ("history.history", "Show who changed what."),
-    "undo": ("repair.undo", "Put a reverted change back, and hold it."),
-    "paths": ("paths.paths", "Show which of a cluster's network paths are open."),
-    "status": ("status.status", "Show what is guarded, and what needs attention."),
-    "doctor": ("doctor.doctor", "Check that the installation works."),
-    "replay": ("replay.replay", "Show how CloudTrail records are read, offline."),
-    "demo": ("local.demo", "Watch six faults being dealt with in an embedded account."),
-    "sandbox": ("local.sandbox", "Serve that account as a local AWS endpoint."),
+    "adopt": "Guard resources as they are now.",
+    "export": "Print baselines as YAML.",
+    "import": "Store the baselines in a YAML file.",
+    "check": "Show drift, or what a Terraform plan would break.",
+    "fix": "Repair drift now.",
+    "accept": "Take the drift into the baseline.",
+    "forget": "Stop guarding resources.",
+    "pause": "Stop reverting for a while.",
+    "resume": "End a pause, or release the brake.",
+    "history": "Show who changed what.",
+    "undo": "Put a reverted change back, and hold it.",
+    "paths": "Show which of a cluster's network paths are open.",
+    "status": "Show what is guarded, and what needs attention.",
+    "doctor": "Check that the installation works.",
+    "replay": "Show how CloudTrail records are read, offline.",
+    "demo": "Watch six faults being dealt with in an embedded account.",
+    "sandbox": "Serve that account as a local AWS endpoint.",
 }
 
 
@@ -38,14 +38,14 @@ class Commands(TyperGroup):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        for name, (_, summary) in COMMANDS.items():
+        for name, summary in COMMANDS.items():
             self.add_command(TyperCommand(name, short_help=summary))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
             from undrift_cli.loading import load
 
-            self.add_command(load(args[0], *COMMANDS[args[0]]))
+            self.add_command(load(args[0], COMMANDS[args[0]]))
         return super().resolve_command(ctx, args)
 
 

@@ -8,7 +8,7 @@ import typer
 
 from undrift.kinds.registry import kind_of
 from undrift.model.resource import Refused
-from undrift.model.scope import cluster_scope
+from undrift.model.scope import EVERYTHING, cluster_scope
 from undrift.model.status import Guard
 from undrift.operations import scopes
 from undrift_cli.invocation import Deployed, Online
@@ -43,6 +43,9 @@ class Which:
         return self.ids or (
             ["--vpc", *self.vpc] if self.vpc else ["--cluster", *self.cluster] if self.cluster else ["--all"]
         )
+
+    def pause_scope(self, cli: Online) -> str | None:
+        return EVERYTHING if self.everything else self.scope(cli)
 
     def scope(self, cli: Online) -> str | None:
         if self.vpc and not self.vpc[0].startswith("vpc-"):

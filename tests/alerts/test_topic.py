@@ -43,7 +43,9 @@ def test_subscribers_get_json_with_attributes_and_email_gets_text(mailed, incide
     [alert] = mailed.alerts
     assert (alert["version"], alert["dedup_key"]) == (1, incident().id)
     assert alert["incidents"][0]["caller"] == "arn:aws:iam::123456789012:role/Admin"
-    assert alert["incidents"][0]["changes"] == [{"item": "egress/all 0.0.0.0/0", "before": "", "after": None, "new_id": None}]
+    assert alert["incidents"][0]["changes"] == [
+        {"item": "egress/all 0.0.0.0/0", "before": "", "after": None, "new_id": None}
+    ]
     assert alert.attributes == {
         "source": "undrift",
         "severity": "critical",

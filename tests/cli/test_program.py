@@ -12,7 +12,7 @@ import pytest
 
 from undrift import __version__
 from undrift.storage.table import key, number
-from undrift_cli.commands import local
+from undrift_cli.commands import demo
 from undrift_cli.main import COMMANDS
 from undrift_sandbox.clients import NOWHERE
 
@@ -145,7 +145,7 @@ def test_the_demo_ends_well_whatever_the_environment_holds(spawn):
     out, story = process.communicate()
 
     assert process.returncode == 0, story
-    assert {case["case"]: case["ok"] for case in json.loads(out)} == dict.fromkeys(local.Case, True)
+    assert {case["case"]: case["ok"] for case in json.loads(out)} == dict.fromkeys(demo.Case, True)
     assert "6 cases ended as expected" in story
 
 

@@ -16,6 +16,12 @@ def test_nodes_run_in_the_private_subnets_of_three_zones(box, ec2):
 def test_the_controllers_change_rules_tags_and_size(box):
     run_controllers(box)
     names = {event["detail"]["eventName"] for event in box.events}
-    assert names == {"CreateSecurityGroup", "AuthorizeSecurityGroupEgress", "AuthorizeSecurityGroupIngress", "AddTags", "CreateOrUpdateTags"}
+    assert names == {
+        "CreateSecurityGroup",
+        "AuthorizeSecurityGroupEgress",
+        "AuthorizeSecurityGroupIngress",
+        "AddTags",
+        "CreateOrUpdateTags",
+    }
     workers = box.client("eks").describe_nodegroup(clusterName="demo", nodegroupName="workers")["nodegroup"]
     assert workers["scalingConfig"]["desiredSize"] == 5

@@ -20,7 +20,7 @@ class NotPosted(Exception):
     """Lambda tries the invocation twice more."""
 
 
-class Answer(NamedTuple):
+class SlackReply(NamedTuple):
     status: int  # Zero for none.
     body: str = ""
     retry_after: str = ""
@@ -78,7 +78,7 @@ def post(url: str, payload: Json, plain: Json, clock: Clock, deadline: float) ->
         raise NotPosted(answer.fault)
 
 
-def _send_patiently(url: str, payload: Json, clock: Clock, deadline: float) -> Answer:
+def _send_patiently(url: str, payload: Json, clock: Clock, deadline: float) -> SlackReply:
     for attempt in range(MAX_ATTEMPTS):
         answer = _send(url, payload)
         wait = int(answer.retry_after) if answer.retry_after.isdecimal() else 2**attempt
@@ -89,7 +89,7 @@ def _send_patiently(url: str, payload: Json, clock: Clock, deadline: float) -> A
     return answer
 
 
-def _send(url: str, payload: Json) -> Answer:
+def _send(url: str, payload: Json) -> SlackReply:
     """urllib's exceptions can quote the URL, so they end here."""
     try:
         request = Request(url, json.dumps(payload).encode(), {"Content-Type": "application/json"})
@@ -99,6 +99,6 @@ def _send(url: str, payload: Json) -> Answer:
             reply = error
         with reply:
             body = reply.read(200).decode("utf-8-sig", "replace").strip()
-            return Answer(reply.status, body, reply.headers.get("Retry-After", "").strip())
+            return SlackReply(reply.status, body, reply.headers.get("Retry-After", "").strip())
     except (OSError, HTTPException, ValueError):
-        return Answer(0)
+        return SlackReply(0)

@@ -90,7 +90,7 @@ def headline(incident: Incident) -> str:
     """What happened, and by whom. If it broke or exposed something, that comes first."""
     by, what = who(incident.caller), resource_name(incident.resource)
     if incident.state in AUDITS:
-        return sentence(AUDITS[incident.state][0].format(who=by if incident.caller else "a sweep", what=what))
+        return sentence(AUDITS[incident.state][0].format(who=by, what=what))
     if incident.state is State.BRAKED:
         stopped = f"repairing {incident.section}" if incident.section else "most repairs"
         return f"The brake is on: undrift has stopped {stopped}."
@@ -267,7 +267,7 @@ def _burst_summary(incidents: Sequence[Incident]) -> str:
         rest = f" In all: {tally}." if len(states) > 1 else ""
         return f"Teardown: {_callers(deleted)} deleted {_resources(deleted)}.{rest}"
     if len(states) == 1 and (state := incidents[0].state) in AUDITS:
-        return sentence(AUDITS[state][0].format(who=by if incidents[0].caller else "a sweep", what=what))
+        return sentence(AUDITS[state][0].format(who=by, what=what))
     if all(map(_over, incidents)):
         return f"Ended: {count(len(incidents), 'incident')} on {what}."
     return f"{len(incidents)} changes to {what} by {by}: {tally}."

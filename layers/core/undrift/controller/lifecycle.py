@@ -75,7 +75,11 @@ def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], n
     creator = status.creator
     trusted = bool(creator and (trusts(guard.baseline, creator.caller) or is_eks(creator.caller)))
     status.adopt_at = max(newcomers.ready_at(guard, trusted), now + timers.DELIVERY / 2 if live.busy else 0)
-    if now >= status.adopt_at and not _succeeds_deleted(runtime, guard, now):
+    if now < status.adopt_at:
+        return False
+    if not runtime.scopes.get(arrival.scope):  # It was placed there while someone forgot that scope.
+        return True
+    if not _succeeds_deleted(runtime, guard, now):
         _adopt(runtime, guard, live, drifts, trusted, now)
     return False
 
@@ -118,6 +122,7 @@ def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], 
         if first.items.get(drift.ref) == drift.found:
             transitions.settled(status, drift.ref)
     notice = incidents.open_for_resource(guard, State.ADOPTED, now, None, now)
+    notice.caller = Caller(runtime.settings.role_arn)
     why = "made by a trusted caller" if trusted else "unchanged for an hour"
     notice.detail = f"New in {old.arrival.scope.replace('/', ' ')}, and {why}. Mode {old.policy.mode}."
     status.adopt_at, status.creator = now + timers.SOON, None  # The next pass decides on what is left as drift.

@@ -18,10 +18,10 @@ MAX_INLINE = 100_000
 PAGE = 300_000
 LINGER = 3600  # Pages outlive their pointer by this, for a reader who has just fetched it.
 
-Place = tuple[str, str]  # An item's key.
+ItemKey = tuple[str, str]
 
 
-def _place(item: Json) -> Place:
+def _place(item: Json) -> ItemKey:
     return item["pk"]["S"], item["sk"]["S"]
 
 
@@ -36,7 +36,7 @@ def _keys(pointer: Json) -> list[Json]:
 class Overflow:
     def __init__(self, aws: Aws, table: str) -> None:
         self.aws, self.table = aws, table
-        self._pointers: dict[Place, Json] = {}  # By attribute, as this process last saw them.
+        self._pointers: dict[ItemKey, Json] = {}  # By attribute, as this process last saw them.
 
     def read(self, item: Json) -> Json:
         """The item with its values in place. One whose pages are gone keeps its pointer, and fails to unpack."""

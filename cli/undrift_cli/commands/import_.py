@@ -1,6 +1,5 @@
-"""`export` and `import`."""
+"""`import`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -12,23 +11,9 @@ from undrift.model.resource import Mode, Refused
 from undrift.operations import baselines
 from undrift_cli import baseline_file
 from undrift_cli.errors import Exit
-from undrift_cli.invocation import Deployed, Writing
+from undrift_cli.invocation import Writing
 from undrift_cli.revisions import store, warn_of_wildcards
 from undrift_cli.terminal import Line
-from undrift_cli.which import Which
-
-
-def export(cli: Deployed, which: Which) -> Exit:
-    """All of them, unless told which. `import` takes the output back."""
-    baselines = [guard.baseline for _, guard in sorted(which.guards(cli).items()) if not guard.baseline.arrival]
-    cli.term.file(_json(baseline_file.document(baselines)) if cli.as_json else baseline_file.dump(baselines))
-    return Exit.FINE
-
-
-def _json(document: object) -> str:
-    """JSON that is YAML too. What is unprintable is escaped, unless that takes a surrogate pair, which YAML lacks."""
-    text = json.dumps(document, indent=2, ensure_ascii=False)
-    return "".join(c if c.isprintable() or c == "\n" or c > "\uffff" else json.dumps(c)[1:-1] for c in text) + "\n"
 
 
 def import_(cli: Writing, file: Annotated[Path, typer.Argument(metavar="FILE", help="As `export` writes it.")]) -> Exit:
@@ -46,7 +31,7 @@ def import_(cli: Writing, file: Annotated[Path, typer.Argument(metavar="FILE", h
     also: list[Line] = []
     for guard, _, drift in drifted:
         mode = guard.baseline.policy.mode
-        automatic = mode is Mode.ENFORCE or (mode is Mode.CONSOLE and any(item.pinned for item in drift))
+        automatic = mode is Mode.ENFORCE or (mode is not Mode.ALERT and any(item.pinned for item in drift))
         ending = "undrift will write what is enforced or pinned" if automatic else "`fix` writes the baseline"
         also.append([(f"{guard.resource} differs from this in {count(len(drift), 'item')}: {ending}.", "yellow")])
     more = {"drifted": [one.guard.resource for one in drifted]}

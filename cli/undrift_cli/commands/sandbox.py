@@ -1,11 +1,9 @@
-"""`demo` and `sandbox`: the two commands that bring an AWS account of their own."""
+"""`sandbox`, which serves an AWS account of its own."""
 
 import json
 import shlex
 import threading
 from contextlib import ExitStack, suppress
-from enum import StrEnum
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -16,43 +14,18 @@ from undrift.aws.clients import Json
 from undrift.model.resource import Refused
 from undrift_cli.announcements import alert_lines
 from undrift_cli.errors import Exit
+from undrift_cli.extras import require_sandbox
 from undrift_cli.invocation import Offline
 from undrift_cli.terminal import COMMAND, Line, Terminal, columns, indented
 
 VARIABLES = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 
 
-class Case(StrEnum):
-    NACL = "nacl"
-    EGRESS = "egress"
-    FAILOVER = "failover"
-    TAGS = "tags"
-    HYBRID = "hybrid"
-    WAF = "waf"
-
-
-def _require_extra() -> None:
-    if not all(map(find_spec, ("moto", "werkzeug"))):
-        raise Refused("this needs the sandbox extra: pip install 'undrift[sandbox]', or '.[sandbox]' in a checkout")
-
-
-def demo(
-    cli: Offline, case: Annotated[Case | None, typer.Argument(case_sensitive=False, help="Run only this one.")] = None
-) -> Exit:
-    """Real clients, the real handlers and these same commands, with no AWS account. Exits 1 if a case goes wrong."""
-    _require_extra()
-    with cli.term.progress("Loading the sandbox"):
-        from undrift_cli.demo.show import perform
-    results = perform(cli.term, [case] if case else list(Case))
-    cli.term.result(results, [])
-    return Exit.of(not all(result["ok"] for result in results))
-
-
 def sandbox(
     cli: Offline, port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 4566
 ) -> Exit:
     """It holds the stack and a cluster named demo, and prints alerts as they come: with --json, one a line."""
-    _require_extra()
+    require_sandbox()
     term, stopped = cli.term, threading.Event()
 
     def on_alert(published: Json) -> None:
