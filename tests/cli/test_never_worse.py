@@ -527,3 +527,139 @@ def test_a_stack_that_could_not_read_the_new_format_is_not_written_to(scene, und
 
     undrift("adopt", "--cluster", "demo", "--yes").refused("deploy this version first")
     assert undrift("status", "--json").json["resources"] == []
+
+
+def test_subnets_moved_before_their_new_route_exists_do_not_go_back_into_the_blackhole(scene, adopt, healthy):
+    adopt()
+    ec2, estate, nat = scene.ec2(), scene.estate, replace_nat(scene)
+    table = ec2.create_route_table(VpcId=estate.vpc)["RouteTable"]["RouteTableId"]
+    for subnet in estate.private_subnets:
+        association = scene.rule_id(estate.private_route_table, f"subnets/{subnet}")
+        ec2.replace_route_table_association(AssociationId=association, RouteTableId=table)
+    scene.box.advance(100, sweeps=False)
+    assert "may be the first step of a fix" in str(scene.box.alerts)
+
+    ec2.create_route(RouteTableId=table, DestinationCidrBlock=ANYWHERE, NatGatewayId=nat)
+    scene.box.advance(200, sweeps=False)
+
+    assert (healthy(), scene.operations(), bool(held(scene))) == (True, [], True)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_the_first_step_of_a_workaround_waits_ten_minutes_for_the_second(scene, adopt, finished):
+    adopt()
+    estate, first = scene.estate, f"ingress/tcp:443 {scene.estate.node_group}"
+    scene.revoke(estate.control_plane_group, first, "role-terraform")
+    scene.revoke(estate.node_group, ALLOW_ALL, "role-terraform")
+    scene.box.advance(70, sweeps=False)
+    scene.authorize(estate.cluster_group, first)
+    scene.box.advance(20, sweeps=False)
+    if finished:
+        scene.authorize(estate.node_group, "egress/tcp:443 10.0.0.0/16")
+    scene.box.advance(660, sweeps=False)
+
+    assert (first in scene.live(estate.cluster_group), bool(scene.operations())) == (finished, not finished)
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_softened_taint_is_not_removed_altogether(scene, adopt, calls):
+    hard = {"key": "dedicated", "value": "batch", "effect": "NO_EXECUTE"}
+    scale(scene, caller=BUILDER, taints={"addOrUpdateTaints": [hard]})
+    scene.box.advance(10)
+    adopt()
+    steps = [{"removeTaints": [hard]}, {"addOrUpdateTaints": [hard | {"effect": "NO_SCHEDULE"}]}]
+    for taints in steps if calls == 2 else [steps[0] | steps[1]]:
+        scale(scene, taints=taints)
+        scene.box.advance(90, sweeps=False)
+
+    assert "taints/dedicated:NO_SCHEDULE" in scene.live(scene.estate.nodegroup_arns[1])
+    assert (scene.operations(), bool(held(scene))) == ([], True)
+
+
+def test_going_private_is_not_half_reverted_to_no_endpoint(scene, adopt):
+    def endpoint(caller, public):
+        config = {"endpointPublicAccess": public, "endpointPrivateAccess": not public}
+        scene.box.client("eks", caller).update_cluster_config(name="demo", resourcesVpcConfig=config)
+        scene.box.advance(100, sweeps=False)
+
+    endpoint(BUILDER, public=True)
+    adopt()
+    endpoint("console", public=False)
+
+    assert (scene.operations(), len(held(scene))) == ([], 1)
+
+
+def test_ssh_narrowed_in_place_keeps_its_rule_until_it_is_widened_again(scene, adopt):
+    group, narrow = scene.estate.node_group, "ingress/tcp:2222 10.0.0.0/8"
+    scene.authorize(group, OPEN_SSH, caller=BUILDER)
+    adopt()
+    rule = scene.rule_id(group, OPEN_SSH)
+    scene.modify(group, OPEN_SSH, IpProtocol="tcp", FromPort=2222, ToPort=2222, CidrIpv4="10.0.0.0/8")
+    scene.box.advance(100, sweeps=False)
+    assert (scene.rule_id(group, narrow), len(held(scene))) == (rule, 1)
+
+    scene.modify(group, narrow, IpProtocol="tcp", FromPort=0, ToPort=65535, CidrIpv4=ANYWHERE)
+    scene.box.advance(100, sweeps=False)
+    assert (scene.drift(group), scene.rule_id(group, OPEN_SSH)) == ({}, rule)
+
+
+@pytest.mark.parametrize(("port", "stays_off"), [(22, True), (80, False)])
+def test_a_balancer_is_not_put_back_in_a_group_that_exposes_it(scene, adopt, port, stays_off):
+    estate, elb = scene.estate, scene.box.client("elbv2", BUILDER)
+    made = scene.ec2(BUILDER).create_security_group(VpcId=estate.vpc, GroupName="wide", Description="wide")["GroupId"]
+    scene.authorize(made, f"ingress/tcp:{port} {ANYWHERE}", caller=BUILDER)
+    elb.set_security_groups(LoadBalancerArn=estate.alb, SecurityGroups=[estate.alb_group, made])
+    adopt()
+    scene.rewrite(estate.alb, scene.live(estate.alb), sections=("web_acl", "security_groups"))
+    scene.box.client("elbv2").set_security_groups(LoadBalancerArn=estate.alb, SecurityGroups=[estate.alb_group])
+    scene.box.advance(100, sweeps=False)
+
+    assert (f"security_groups/{made}" not in scene.live(estate.alb), bool(held(scene))) == (stays_off, stays_off)
+
+
+def test_a_deny_that_drops_most_replies_is_no_protection(scene, adopt):
+    adopt()
+    scene.entry("create", scene.estate.acl, 50, "deny", "6", PortRange={"From": 30000, "To": 60000})
+    scene.box.drain()
+
+    assert scene.drift(scene.estate.acl) == {}
+
+
+def test_protect_restores_a_trusted_rule_that_waits_to_be_followed(scene, adopt, healthy):
+    adopt()
+    group, new = scene.estate.control_plane_group, "ingress/tcp:443 10.0.0.0/16"
+    scene.authorize(group, new, caller="role-terraform")
+    scene.revoke(group, f"ingress/tcp:443 {scene.estate.node_group}", "role-terraform")
+    scene.box.advance(30, sweeps=False)
+    scene.revoke(group, new, "role-ci")
+    scene.box.advance(200, sweeps=False)
+
+    assert (healthy(), new in scene.live(group)) == (True, True)
+
+
+def test_a_pause_covers_a_guarded_group_as_soon_as_it_joins(scene, adopt, undrift):
+    adopt()
+    group = scene.ec2(BUILDER).create_security_group(VpcId=scene.estate.vpc, GroupName="db", Description="db")[
+        "GroupId"
+    ]
+    undrift("adopt", group, "--trust", TERRAFORM, "--yes")
+    undrift("pause", "--cluster", "demo", "--for", "8h", "--reason", "outage", "--yes")
+    scene.tag(group, "kubernetes.io/cluster/demo", "owned", "role-terraform")
+    scene.box.advance(5, sweeps=False)
+    scene.authorize(group)
+    scene.box.advance(10, sweeps=False)
+
+    assert (scene.operations(), bool(scene.drift(group))) == ([], True)
+
+
+def test_ssh_that_terraform_closed_is_closed_again_though_no_read_saw_it_closed(scene, adopt):
+    group = scene.estate.node_group
+    scene.authorize(group, OPEN_SSH, caller=BUILDER)
+    adopt()
+    scene.revoke(group, OPEN_SSH, "role-terraform")
+    scene.box.clock.sleep(40)
+    scene.authorize(group, OPEN_SSH)
+    scene.box.advance(200, sweeps=False)
+
+    assert (OPEN_SSH in scene.live(group), scene.drift(group)) == (False, {})
+    assert sorted(scene.outcomes(group)) == ["followed", "reverted"]

@@ -210,7 +210,7 @@ def test_alert_mode_never_writes_even_a_pin(scene, vpc):
 
 
 def test_enforce_does_not_revert_on_a_history_that_was_cut_short(scene, monkeypatch):
-    monkeypatch.setattr("undrift.aws.cloudtrail.MAX_LOOKED_UP", 2)
+    monkeypatch.setattr("undrift.aws.cloudtrail.history.__defaults__", (2,))
     vpc = scene.adopt(scene.estate.vpc, mode=Mode.ENFORCE, trust=[TERRAFORM])
     scene.tag(vpc, "team", "new", "role-terraform")
     for _ in range(2):

@@ -31,6 +31,14 @@ def swap_entries(schedule):
     schedule.move(CONSOLE, ACL, "ingress/100", "ingress/200")
 
 
+def remove_rule(schedule):
+    schedule.put(CONSOLE, GROUP, f"ingress/{HTTPS}", None)
+
+
+def add_rule(schedule):
+    schedule.put(CONSOLE, GROUP, f"ingress/{SSH}", "")
+
+
 def rewrite_rules_unheard(schedule):
     schedule.move(CONSOLE, GROUP, f"ingress/{HTTPS}", f"ingress/{SSH}", delays=())
     schedule.put(CONSOLE, GROUP, f"ingress/{DNS}", "changed", delays=())
@@ -40,7 +48,13 @@ def rewrite_rules_unheard(schedule):
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_console_edits_are_reverted_whichever_call_the_worker_is_killed_at(side):
     counts = Counter()
-    for edit, calls in ((retag, 20), (swap_entries, 20), (rewrite_rules_unheard, 35)):
+    for edit, calls in (
+        (retag, 23),
+        (swap_entries, 20),
+        (remove_rule, 12),
+        (add_rule, 12),
+        (rewrite_rules_unheard, 35),
+    ):
         for skip in range(calls):
             with Schedule() as schedule:
                 schedule.wait(20)

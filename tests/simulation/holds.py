@@ -10,6 +10,7 @@ from tests.simulation.state import edited, put
 from tests.simulation.weather import STALE
 
 WIRED = ("ingress", "egress", "routes")
+ENDPOINT = {"endpoint_public_access", "endpoint_private_access", "public_access_cidrs"}
 FIGHT_REPAIRS, FIGHT_WINDOW = 3, 15 * 60
 BRAKE_RESOURCES, BRAKE_WINDOW = 25, 5 * 60
 TO_ACT = 3 * DELIVERY  # It may wait a minute for other events and another for other repairs, and re-read a stale reply.
@@ -81,9 +82,24 @@ def states_when_held(record, item, run, reason, update_seconds):
             yield from record.states(announced.time - ANNOUNCED_WITHIN - STALE, announced.time + update_seconds)
 
 
-def harmful(state, item, value, mode, pinned, others):
-    """Why putting the item back would do harm, if it might. `others` are the other repairs that are due."""
-    after = put(state, item, value)
+def one_thing(record, item, other):
+    """Two forms of a rule that was edited in place, two effects of a taint, or two of the endpoint's settings."""
+    if (item.resource, item.section) != (other.resource, other.section):
+        return False
+    if item.section == "taints":
+        return item.key.rpartition(":")[0] == other.key.rpartition(":")[0]
+    forms = {item}
+    for _ in range(3):  # A rule may have been edited again.
+        edits = (write.changes.keys() for write in record.writes if write.operation == "ModifySecurityGroupRules")
+        forms.update(*[both for both in edits if both & forms])
+    return other in forms or {item.key, other.key} <= ENDPOINT
+
+
+def harmful(state, values, mode, pinned, others):
+    """Why putting these items back would do harm, if it might. `others` are the other repairs that are due."""
+    after = state
+    for item, value in values.items():
+        after = after and put(after, item, value)
     if after is None:
         return "AWS would refuse the revert"
     if harms.outages(state, after):

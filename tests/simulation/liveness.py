@@ -94,7 +94,7 @@ class Liveness:
         """A hold never expires, so it is right if the revert would do harm now, or would have when it was held."""
         pinned, values = self.baseline.pinned(item), self.drift[item].values
         for value in values:
-            if reason := holds.harmful(self.state, item, value, self.mode, pinned, due):
+            if reason := self._harmful(self.state, item, value, pinned, due):
                 return reason
         for state in self._states_when_held(item, "would-harm"):
             # What undrift went on to repair was due then too.
@@ -104,9 +104,15 @@ class Liveness:
             }
             others = {each: value for each, value in others.items() if state.get(each) != value}
             for value in values:
-                if reason := holds.harmful(state, item, value, self.mode, pinned, others):
+                if reason := self._harmful(state, item, value, pinned, others):
                     return f"{reason}, when it was held"
         return None
+
+    def _harmful(self, state, item, value, pinned, others):
+        """Alone, or with the rest of the same rule, taint or endpoint: half a revert leaves what nobody chose."""
+        rest = {each: its for each, its in others.items() if each != item and holds.one_thing(self.record, item, each)}
+        reason = holds.harmful(state, {item: value}, self.mode, pinned, others)
+        return reason or (rest and holds.harmful(state, rest | {item: value}, self.mode, pinned, others))
 
     def _judge_restores(self):
         removed = {item: past.values[0] for item, past in self.drift.items() if self._is_to_be_restored(item)}
@@ -139,7 +145,7 @@ class Liveness:
             if reason := holds.paused(record, item, run, self.update_seconds):
                 return reason
             for state in self._states_when_held(item, "would-harm"):
-                if holds.harmful(state, item, after.get(item), self.mode, False, {}):
+                if holds.harmful(state, {item: after.get(item)}, self.mode, False, {}):
                     return "the restore would have done harm when it was held"
         theirs = [write for write in record.writes if write.actor == UNTRUSTED]
         if any(write.operation in TEARDOWNS and write.time > first - HOUR for write in theirs):

@@ -9,6 +9,7 @@ from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
 from undrift.controller.sweep import sweep
 from undrift.kinds.events import read_record
+from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.event import Event
@@ -54,6 +55,8 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
             errors.append(error)
             # Lambda retries the event after a minute, in case it was not stored. This is sooner.
             runtime.queue.send([Recheck(resource, failures=1)], timers.SOON)
+    if any(kind_of(r).may_join(ref) for r, its in events.items() for e in its if not e.own for ref in e.effect.wrote):
+        runtime.queue.send([ExtendPauses()])  # It may have joined a paused cluster.
     if errors:
         raise errors[0]
     return counts

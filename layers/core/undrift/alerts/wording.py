@@ -26,7 +26,7 @@ AUDITS = {
     State.PAUSED: ("{who} paused repairs on {what}.", "Changes made during the pause will be listed, not reverted."),
     State.RESUMED: ("{who} ended the pause on {what}.", "New changes are judged as usual."),
     State.FORGOTTEN: ("{who} stopped guarding {what}.", "undrift no longer watches it."),
-    State.TESTED: ("{who} sent a test alert.", ""),
+    State.TESTED: ("{who} sent a test alert.", "Nothing is wrong."),
 }
 WHY_LEFT = {
     Reason.MODE: "Not reverted: this resource is in alert mode.",

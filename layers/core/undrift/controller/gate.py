@@ -112,6 +112,18 @@ class Forecast:
         with self.reading():
             return self.around.needed(on_the_network(self.live.resource, (self.changes[ref] for ref in refs)))
 
+    def half_done_fixes(self, refs: Collection[str]) -> dict[str, str]:
+        """Drift on a path that is blocked with or without it, each with why it waits. Its next step may be coming."""
+        if not self._leased or not (own := on_the_network(self.live.resource, self._some(refs))):
+            return {}
+        try:
+            with self.reading():
+                paths = self.around.still_blocked({self.live.resource: own})
+        except Unjudged as why:
+            return dict.fromkeys(refs, str(why))
+        left = paths.keys() - self.urgent(self.changes) if paths else ()
+        return {ref: f"{paths[ref]} is blocked, and this change may be the first step of a fix." for ref in left}
+
     def urgent(self, refs: Collection[str]) -> set[str]:
         """Those that no brake stops: they reopen a required path, or close an exposure that a caller made."""
         made = [change.reverse for change in self._some(refs) if self.guard.status.items[change.ref].attribution]

@@ -16,17 +16,19 @@ from undrift.controller.runtime import Runtime
 from undrift.impact.changes import exposing
 from undrift.kinds.registry import kind_of
 from undrift.log import log
+from undrift.model import timers
 from undrift.model.decision import Decision, Follow, Objection, Question, Report, Request, Revert, Wait
 from undrift.model.incident import Incident, Reason
 from undrift.model.plan import Plan
 from undrift.model.resource import Drift, Edits, Live, Mode, edited, section_of
 from undrift.model.status import Guard
 from undrift.policy import events, incidents, requests, transitions
+from undrift.policy.attribution import claim_unread
 from undrift.policy.decide import Situation, decide
 from undrift.policy.deletions import is_gone, is_remade
 from undrift.policy.detect import detect, explain
 from undrift.policy.due import next_due
-from undrift.policy.gate import Unjudged, judge
+from undrift.policy.gate import Unjudged, judge, reconsider
 from undrift.storage.queue import MAX_DELAY, Recheck
 
 WRITE_MARGIN = 5  # No write starts this close to the deadline.
@@ -94,11 +96,16 @@ class Pass:
             self._learn(exposing=frozenset(exposing(guard.resource, live.items)))
         trusted = partial(trusts, guard.baseline)
         drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
+        if claim_unread(
+            guard, live, {name for name in self.sections if not self.kind.section(name).exclusive}, trusted, self.now
+        ):
+            drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
         if request := self.situation.request:
             request, drifts = requests.take(request, guard, live, drifts, self.now)
             live = replace(live, notes=live.notes | {ref: c.note for ref, c in request.changes.items() if c.note})
         self._learn(request=request, cuts=partial(self._cuts, live))
         while True:  # Whatever is learnt on the way calls for deciding again.
+            reconsider(self.status, self._thing)
             decisions = decide(guard, drifts, self.situation, self.now)
             self.reverts = {ref: decision for ref, decision in decisions.items() if isinstance(decision, Revert)}
             if self.reverts:
@@ -112,6 +119,9 @@ class Pass:
                 if guard.baseline.arrival and not request:
                     self.leaving = lifecycle.admit(self.runtime, guard, live, drifts, self.now)
                 return plan
+
+    def _thing(self, ref: str) -> str:
+        return self.status.ids.get(ref) or self.kind.section(ref).thing(ref)
 
     def _cuts(self, live: Live, edits: Edits) -> bool:
         coming = {ref: item.trusted.value for ref, item in self.status.items.items() if item.trusted and item.review.at}
@@ -153,7 +163,15 @@ class Pass:
         if self.situation.request and self.situation.request.force:
             return False
         insisted = not self._automatic or self.guard.baseline.policy.mode is Mode.ENFORCE
-        objections = judge(self.forecast.changes, self.reverts if insisted else self._exempt(), self.forecast)
+        objections = judge(
+            self.forecast.changes, self.reverts if insisted else self._exempt(), self.forecast, self._thing
+        )
+        if not objections and self._automatic:
+            recent = [ref for ref in self.reverts if self.now < self.status.items[ref].since + timers.MENDING]
+            waiting = {self._thing(ref): why for ref, why in self.forecast.half_done_fixes(recent).items()}
+            objections = {
+                ref: Objection(unjudged=why) for ref in self.reverts if (why := waiting.get(self._thing(ref)))
+            }
         self._object(objections)
         return bool(objections)
 

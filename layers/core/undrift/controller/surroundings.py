@@ -6,9 +6,10 @@ from functools import cached_property
 from undrift.controller.compare import differences
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import on_the_network
-from undrift.impact.cuts import any_blocked, cuts, fewest, losses
+from undrift.impact.cuts import any_blocked, cuts, fewest, lasting_cuts, losses, revived
 from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes, Network
+from undrift.kinds.registry import kind_of
 from undrift.model.finding import Finding
 from undrift.model.incident import Change
 from undrift.model.resource import Live
@@ -72,6 +73,12 @@ class Surroundings(Neighbourhood):
         )
         return next(filter(None, found), [])
 
+    def still_blocked(self, own: Changes) -> dict[str, str]:
+        """By item, a required path that it bears on and that is blocked both before and after these changes."""
+        before = self._worlds(own)[0] if self.clusters else None
+        found = lasting_cuts(before, before.overlaid(own, "after"), own) if before else []
+        return {item.ref: cut.subject for cut in found for item in cut.items}
+
     def trusted_cuts(self) -> list[Finding]:
         """What the trusted changes cut, going by them and the baselines alone. No workaround can hide it."""
         if not self.clusters:
@@ -92,5 +99,9 @@ class Surroundings(Neighbourhood):
             return set()
         resource = self.own.resource
         edits = [(resource, change) for change in changes]
-        worlds = self._worlds({resource: changes}, self.to_baselines())
-        return {change.ref for world in worlds for _, change in fewest(world, edits)}
+        possible = {
+            other: [c for c in its if not kind_of(other).obstacle(c.ref, c.before, c.after)]
+            for other, its in self.to_baselines().items()
+        }
+        worlds = self._worlds({resource: changes}, possible)
+        return {change.ref for world in worlds for _, change in fewest(world, edits, revived)}

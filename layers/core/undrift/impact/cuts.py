@@ -19,6 +19,7 @@ NEGLIGIBLE = 0.001
 
 Edit = tuple[str, Change]  # With its resource.
 Worsened = tuple[Leg, Answer, Answer]  # Before and after.
+Gains = dict[tuple[str, Leg], Answer]  # By cluster and leg.
 
 
 def cuts(before: Network, after: Network, changes: Changes, also: Network | None = None) -> list[Finding]:
@@ -48,12 +49,23 @@ def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
     return found
 
 
+def lasting_cuts(before: Network, after: Network, changes: Changes) -> list[Finding]:
+    """The required paths that are blocked both before and after, and meet any of these changes on their way."""
+    found: list[Finding] = []
+    for cluster in before.clusters:
+        blocked = _blocked(before, cluster, before.items[cluster.arn])
+        legs = _paired(blocked, _blocked(after, cluster, before.items[cluster.arn])) if blocked else ()
+        met = [(leg, was, now) for leg, was, now in legs if leg.path.required and was.used != now.used]
+        found += _findings(Code.BLOCKED, cluster, met, changes)
+    return found
+
+
 def any_blocked(network: Network, among: Callable[[Path], bool] = lambda path: path.required) -> bool:
     found = (pair for cluster in network.clusters for pair in answers(network, cluster).items())
     return any(among(leg.path) and _is_cut(leg, answer) for leg, answer in found)
 
 
-def reopened(network: Network, edits: Iterable[Edit]) -> dict[tuple[str, Leg], Answer]:
+def reopened(network: Network, edits: Iterable[Edit]) -> Gains:
     """The required legs that are blocked, and would not be after these edits, with their answers then."""
     after = network.overlaid(by_resource(edits), "after")
     return {
@@ -64,16 +76,29 @@ def reopened(network: Network, edits: Iterable[Edit]) -> dict[tuple[str, Leg], A
     }
 
 
-def fewest(network: Network, edits: Sequence[Edit]) -> list[Edit]:
+def revived(network: Network, edits: Sequence[Edit]) -> Gains:
+    """As `reopened`, with the legs that lose most of their connections for want of these edits."""
+    after = network.overlaid(by_resource(edits), "after")
+    return reopened(network, edits) | {
+        (cluster.arn, leg): now
+        for cluster in network.clusters
+        for leg, was, now in _paired(answers(network, cluster), answers(after, cluster, network.items[cluster.arn]))
+        if leg.path.required and not now.unread and 0 < was.share < now.share / 2
+    }
+
+
+def fewest(
+    network: Network, edits: Sequence[Edit], gains: Callable[[Network, Sequence[Edit]], Gains] = reopened
+) -> list[Edit]:
     """Edits that reopen what they all would, and none of which can be spared. Earlier ones are spared first."""
-    if not edits or not (goal := reopened(network, edits)):
+    if not edits or not (goal := gains(network, edits)):
         return []
     # A rule only ever allows, so one that no reopened connection uses plays no part.
     used = {item[:2] for answer in goal.values() for item in answer.used}
     kept = [(r, change) for r, change in edits if (r, change.ref) in used or kind_of(r) is not group.KIND]
     for edit in list(kept):
         rest = [other for other in kept if other != edit]
-        if reopened(network, rest).keys() >= goal.keys():
+        if gains(network, rest).keys() >= goal.keys():
             kept = rest
     return kept
 

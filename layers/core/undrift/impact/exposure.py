@@ -59,6 +59,13 @@ def opened_by_rules(group: str, changes: Sequence[Change], items: Items, ignored
     return [_finding([box for rest in new.values() for box in rest], group, new)] if new else []
 
 
+def opened_by_joining(resource: str, joined: dict[Change, Items], has: Iterable[Items]) -> list[Finding]:
+    """Each change puts the resource in a group with these rules. `has` are the groups that it is in already."""
+    already = [*WEB, *admitted(has, [])]
+    new = {change: ports for change, rules in joined.items() if (ports := admitted([rules], already))}
+    return [_finding([box for ports in new.values() for box in ports], resource, new)] if new else []
+
+
 def _reaching(filters: Filters, subnet: str) -> Traffic | None:
     """What a subnet's ACL and routes let in from the internet, and answer. None if that is not known."""
     traffic: Traffic = []

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from undrift.aws.clients import Aws, Json
-from undrift.impact.exposure import admitted, opened_by_network, opened_subnets
+from undrift.impact.exposure import admitted, opened_by_joining, opened_by_network, opened_subnets
 from undrift.impact.network import Changes, Network
 from undrift.impact.survey import Survey, all_clusters, vpc_of
 from undrift.kinds.ec2 import group
 from undrift.model.finding import Finding
 from undrift.model.incident import Change
 from undrift.model.packets import Traffic
-from undrift.model.resource import Items
+from undrift.model.resource import Items, Live, key_of, section_of, within
 
 
 class Neighbourhood:
@@ -35,6 +35,13 @@ class Neighbourhood:
     @cached_property
     def groups(self) -> dict[str, Items]:
         return {name: group.KIND.parse(found).items for name, found in self.survey.groups.items()}
+
+    def opened_by_groups(self, live: Live, joined: Sequence[Change]) -> list[Finding]:
+        """What a load balancer would admit from the internet by being put in these groups too."""
+        has = [self.groups.get(name, {}) for name in within(live.items, section_of(joined[0].ref))]
+        return opened_by_joining(
+            live.resource, {change: self.groups.get(key_of(change.ref), {}) for change in joined}, has
+        )
 
     def exposures(
         self, resource: str, changes: Sequence[Change], given: Sequence[Change], ignored: Traffic

@@ -10,11 +10,12 @@ from undrift.impact.changes import is_group
 from undrift.impact.possible import after, may_expose
 from undrift.kinds.controllers import KARPENTER
 from undrift.kinds.ec2.vpc import SUBNET
+from undrift.kinds.elb.load_balancer import SECURITY_GROUPS
 from undrift.kinds.registry import kind_of
 from undrift.kinds.tags import tag_items
 from undrift.model.finding import Code, Culprit, Finding, FindingKind
 from undrift.model.incident import Change
-from undrift.model.resource import Live
+from undrift.model.resource import Live, section_of
 
 if TYPE_CHECKING:
     from undrift.impact.neighbourhood import Neighbourhood
@@ -34,6 +35,8 @@ def lost_protections(
 def exposures(around: Around, live: Live, changes: Sequence[Change], given: Sequence[Change] = ()) -> list[Finding]:
     """Leaves out TCP 80 and 443, which are meant to be public."""
     found = list(kind_of(live.resource).findings(changes, live, {}, FindingKind.EXPOSURE))
+    if joined := [c for c in changes if section_of(c.ref) == SECURITY_GROUPS.name and c.before is None]:
+        return found + around().opened_by_groups(live, joined)
     adds_rule = is_group(live.resource) and any(c.before is None and c.ref.startswith("ingress/") for c in changes)
     if not adds_rule and not may_expose(live, changes):
         return found

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.controllers import is_eks
+from undrift.kinds.controllers import is_eks, names_a_cluster
 from undrift.model.event import Effect
 from undrift.model.finding import Culprit, Finding, FindingKind
 from undrift.model.incident import Caller, Change
@@ -130,6 +130,8 @@ class Section(Struct, frozen=True):
     trust: tuple[str, ...] = ()  # Callers trusted here with no set-up.
     metadata: bool = False  # Its items carry no traffic, and AWS takes writes to them while an update runs.
     hazards: tuple[Hazard, ...] = ()
+    # The same for items that are parts or forms of one thing. Those that AWS gives one id need not say so.
+    thing: Callable[[str], str] = lambda ref: ref
     known_by_value: bool = False  # An event may name the resource by one of its items' values.
     # AWS's ids for the items that a step has made anew, from its reply, and Terraform's import id for one.
     new_ids: Callable[[Step, Json], Items] = lambda step, reply: {}
@@ -268,6 +270,10 @@ class Kind:
                         self.cluster_of(live.resource),
                     )
                     yield Finding(hazard.kind, hazard.code, items, cluster, found if isinstance(found, str) else "")
+
+    def may_join(self, ref: str) -> bool:
+        """Whether a write to the item can make the resource a member of a cluster."""
+        return self.section(ref).exclusive or names_a_cluster(ref)
 
     def made_by(self, aws: Aws, effect: Effect) -> list[str]:
         """For a kind whose creation's record gives only a name: the ids that answer to it."""

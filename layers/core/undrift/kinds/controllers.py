@@ -27,6 +27,10 @@ def tagged_for(cluster: str, tags: Items) -> bool:
     return f"tags/kubernetes.io/cluster/{cluster}" in tags or cluster in (tags.get(f"tags/{k}") for k in NAMING_KEYS)
 
 
+def names_a_cluster(ref: str) -> bool:
+    return ref.startswith("tags/kubernetes.io/cluster/") or ref in (f"tags/{key}" for key in NAMING_KEYS)
+
+
 def is_eks(caller: Caller) -> bool:
     """EKS makes and deletes a cluster's own security group, and a nodegroup's Auto Scaling group. Only AWS can make
     a role under this path."""

@@ -13,6 +13,7 @@ FIGHT_WINDOW = 15 * 60
 FIGHT_PACE = 60
 
 GRACE = 60  # For other repairs to make a write safe, or for the gate's read to succeed.
+MENDING = 10 * 60  # For the next step of a fix, while a path is blocked with or without the first.
 QUIET = 60  # A caller who has written nothing for this long has finished.
 MAX_QUIET = 10 * 60  # The longest that a cut waits for that.
 TEARDOWN = 60 * 60  # A caller who deleted something this lately may mean the cut.
@@ -25,7 +26,7 @@ BRAKE_RESOURCES = 25
 BRAKE_WINDOW = 5 * 60
 
 POLL = 15  # Between looks at a running update.
-GIVE_UP = 60 * 60  # On a write that AWS keeps asking to have retried.
+GIVE_UP = 60 * 60  # On a write that AWS keeps asking to have retried, and on a history that does not answer.
 
 
 def backoff(waited: float) -> float:

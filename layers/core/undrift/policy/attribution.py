@@ -1,14 +1,14 @@
 """Finding the call behind each item's drift."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.event import UNSHOWN, Event
 from undrift.model.incident import Caller
-from undrift.model.resource import Drift, Items
+from undrift.model.resource import Drift, Items, Live, section_of
 from undrift.model.status import Attribution, Guard, ItemStatus
 from undrift.policy import transitions
 from undrift.policy.events import revised_at
@@ -37,6 +37,32 @@ def attribute(guard: Guard, drifts: Sequence[Drift], trusts: Trusts, now: float)
         followable = bool(found and found.trusted and found.exact) and not (drift.pinned and drift.found is None)
         named_at = max((event.done_at for event in events if event.names(ref)), default=0)
         transitions.attributed(status, ref, found, followable, named_at, now)
+
+
+def claim_unread(guard: Guard, live: Live, sections: Collection[str], trusts: Trusts, now: float) -> bool:
+    """Finds trusted changes that the console put back to the baseline before any read showed them. True if any.
+
+    The read shows no drift, so only the two events tell of them.
+    """
+    status, baseline, found = guard.status, guard.baseline, False
+    since = max(revised_at(status), now - timers.HISTORY)
+    events = [event for event in status.events if event.done_at and event.at > since]
+    for ref in {ref for event in events if event.caller.console for ref in (*event.effect.wrote, *event.resolved)}:
+        item, stored = status.item(ref), baseline.items.get(ref)
+        if item.drifting or baseline.arrival or section_of(ref) not in sections or live.items.get(ref) != stored:
+            continue
+        last = latest(events, ref)
+        before = latest((event for event in events if event.at < last[0].at), ref)
+        if len(before) != 1 or not all(event.caller.console and event.wrote(ref) == stored for event in last):
+            continue
+        call, value = before[0], before[0].wrote(ref)
+        unread = max(item.since, item.repairs.finished_at) < call.at and value not in (stored, UNSHOWN)
+        if unread and trusts(call.caller, ref) and not (value is None and ref in baseline.pins):
+            transitions.overwritten(
+                status, ref, Attribution(call.caller, call.call, call.id, call.at, value, trusted=True)
+            )
+            found = True
+    return found
 
 
 def in_effect(events: Iterable[Event], ref: str, item: ItemStatus) -> list[Event]:

@@ -3,15 +3,17 @@
 Its first row is outages, which nothing excuses. Its second is protections and headroom that the drift added.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from undrift.model import timers
 from undrift.model.decision import Objection
 from undrift.model.event import UNSHOWN
 from undrift.model.finding import Finding, FindingKind
-from undrift.model.incident import Change
-from undrift.model.status import Guard
+from undrift.model.incident import Change, Reason
+from undrift.model.status import Guard, ResourceStatus
+from undrift.policy import transitions
 
 
 class Unjudged(Exception):
@@ -30,27 +32,33 @@ class Foresight(Protocol):
         """The fewest that reopen what they all would. The earlier an item comes, the sooner it is done without."""
 
 
-def judge(changes: Mapping[str, Change], exempt: Collection[str], foresight: Foresight) -> dict[str, Objection]:
+def judge(
+    changes: Mapping[str, Change], exempt: Collection[str], foresight: Foresight, thing: Callable[[str], str]
+) -> dict[str, Objection]:
     """The items that may not be written. `exempt` ones may take a protection away.
 
     The whole plan is tried first. If it fails, items are admitted cumulatively, additions first and then by key,
-    so that of two items which each make the other needless, one stays.
+    so that of two items which each make the other needless, one stays. Items that belong to one `thing`, as a rule's
+    old and new form do, go or stay together: half of that revert would leave a state that nobody chose.
     """
-    ordered = sorted(changes, key=lambda ref: (changes[ref].before is not None, ref))
+    things: dict[str, list[str]] = defaultdict(list)
+    for ref in sorted(changes, key=lambda ref: (changes[ref].before is not None, ref)):
+        things[thing(ref)].append(ref)
     admitted: list[str] = []
     objections: dict[str, Objection] = {}
 
-    def admit(refs: list[str]) -> None:
+    def admit(some: list[list[str]]) -> None:
+        refs = [ref for together in some for ref in together]
         objection = _objection([*admitted, *refs], exempt, foresight)
         if objection is None:
             admitted.extend(refs)
-        elif len(refs) == 1:
-            objections[refs[0]] = objection
+        elif len(some) == 1:
+            objections.update(dict.fromkeys(refs, objection))
         else:  # By halves, so that a few harmful items among many take few trials.
-            admit(refs[: len(refs) // 2])
-            admit(refs[len(refs) // 2 :])
+            admit(some[: len(some) // 2])
+            admit(some[len(some) // 2 :])
 
-    admit(ordered)
+    admit(list(things.values()))
     return objections
 
 
@@ -67,6 +75,19 @@ def _objection(refs: list[str], exempt: Collection[str], foresight: Foresight) -
     except Unjudged as why:
         return Objection(unjudged=str(why))
     return None
+
+
+def reconsider(status: ResourceStatus, thing: Callable[[str], str]) -> None:
+    """Ends the gate's hold on part of a thing when another part has a new edit, so that both are judged together."""
+    held = [ref for ref, item in status.items.items() if item.hold and item.hold.reason is Reason.WOULD_HARM]
+    edited = {
+        thing(ref)
+        for ref, item in status.items.items()
+        if held and item.drifting and not item.hold and item.attribution and item.attribution != item.reported
+    }
+    for ref in held:
+        if thing(ref) in edited:
+            transitions.reconsidered(status, ref)
 
 
 def journalled(guard: Guard, now: float) -> list[Change]:

@@ -10,14 +10,13 @@ from undrift.model.status import Guard, ItemStatus
 
 def restorable(guard: Guard, now: float) -> list[Change]:
     """Writes that would put back what an untrusted or unknown caller removed or changed."""
-    baseline = guard.baseline
-    if baseline.policy.mode is not Mode.PROTECT or guard.paused(now):
+    if guard.baseline.policy.mode is not Mode.PROTECT or guard.paused(now):
         return []
     return [
-        Change(ref, item.found, baseline.items[ref])
+        Change(ref, item.found, guard.wanted(ref))
         for ref, item in guard.status.items.items()
-        if item.drifting and baseline.items.get(ref, item.found) != item.found and not item.gone_at
-        if not (item.hold or item.retry.error or item.trusted)
+        if item.drifting and guard.wanted(ref) not in (None, item.found) and not item.gone_at
+        if not (item.hold or item.retry.error)
         if not (
             item.attribution.trusted or item.attribution.caller.console if item.attribution else _imported(guard, ref)
         )

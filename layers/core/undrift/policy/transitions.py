@@ -92,6 +92,11 @@ def deleted(status: ResourceStatus) -> None:
 # What is learnt about it.
 
 
+def overwritten(status: ResourceStatus, ref: str, trusted: Attribution) -> None:
+    """A trusted change was undone before any read could show it."""
+    _set(status, ref, trusted=trusted)
+
+
 def distrusted(status: ResourceStatus, ref: str) -> None:
     _set(status, ref, trusted=None)
 
@@ -140,6 +145,11 @@ def filed(status: ResourceStatus, ref: str, incident: str) -> None:
 def objected(status: ResourceStatus, ref: str, now: float) -> None:
     retry = status.items[ref].retry
     _set(status, ref, retry=replace(retry, objected_at=retry.objected_at or now))
+
+
+def reconsidered(status: ResourceStatus, ref: str) -> None:
+    """The gate judged the item without another form of the same thing, which has drifted since."""
+    _reopen(status, ref, hold=None)
 
 
 def unplannable(status: ResourceStatus, ref: str, why: str) -> None:

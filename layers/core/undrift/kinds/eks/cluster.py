@@ -260,6 +260,7 @@ SETTINGS = Section(
     inactive=_inactive,
     obstacle=_obstacle,
     hazards=HAZARDS,
+    thing=lambda ref: PUBLIC if ref in (PRIVATE, PUBLIC_CIDRS) else ref,
 )
 LOGGING = Section(
     "logging",

@@ -231,7 +231,14 @@ EVICTS = Hazard(
     lambda change, live, _: _evicts(change) and live.detail(CurrentSize).nodes > 0,
 )
 TAINTS = _section(
-    "taints", Taint, Shape.LIST, called("taint"), parse=_parse_taints, validate=_validate_taints, hazards=(EVICTS,)
+    "taints",
+    Taint,
+    Shape.LIST,
+    called("taint"),
+    parse=_parse_taints,
+    validate=_validate_taints,
+    hazards=(EVICTS,),
+    thing=lambda ref: ref.rpartition(":")[0],
 )
 
 
