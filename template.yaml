@@ -673,7 +673,7 @@ Resources:
                   - !GetAtt SweepAlarm.Arn
                   - !GetAtt FailureAlarm.Arn
                   - !GetAtt DeadLetterAlarm.Arn
-                  - !If [HasOtherTopics, !GetAtt CopyFailureAlarm.Arn, !Ref AWS::NoValue]
+                  - !GetAtt CopyFailureAlarm.Arn
 
   EmailSubscription:
     Type: AWS::SNS::Subscription
