@@ -122,7 +122,7 @@ def test_a_post_is_retried(server, replies, waited):
         ([(403, "", f"Cannot POST {SECRET_PATH}")], "", 1, "HTTP 403$"),
         ([(400, "")] * 2, "", 2, "HTTP 400"),
         *(([(status, "")], "", 1, "not a webhook's") for status in (301, 302, 303, 307, 308)),
-        ([(200, "", "<!DOCTYPE html>")], "", 1, "not a webhook's"),
+        *(([(200, "", body)], "", 1, "not a webhook's") for body in ("<!DOCTYPE html>", '{"ok":false}', "okay", "")),
         ([(429, "600")], "", 1, "HTTP 429"),
         ([(500, "")] * 9, "", 6, "HTTP 500"),
         ([], " mistyped", 0, "could not be reached"),
@@ -134,6 +134,12 @@ def test_a_failure_is_raised_without_the_url(server, replies, suffix, posts, cau
         webhook.post(server.url + suffix, {}, {}, clock, clock.now() + 60)
     assert len(server.bodies) == posts
     assert SECRET_PATH not in "".join(traceback.format_exception(failure.value))
+
+
+def test_a_workflows_ok_is_a_delivery(server):
+    clock, server.replies = FakeClock(), [(200, "", '{"ok":true}')]
+    webhook.post(server.url, {}, {}, clock, clock.now() + 60)
+    assert server.bodies == [{}]
 
 
 def test_the_url_comes_from_a_parameter_or_a_secret(bare):

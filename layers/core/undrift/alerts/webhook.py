@@ -13,6 +13,7 @@ from undrift.aws.clients import Aws, Clock, Json
 
 TIMEOUT = 5
 MAX_ATTEMPTS = 6
+TAKEN = re.compile(r'ok$|\{\s*"ok"\s*:\s*true')  # By an incoming webhook, or by a workflow's.
 ERROR_WORD = re.compile(r"[a-z_]{1,40}")  # As in `channel_is_archived`. Any other reply could quote the URL.
 
 
@@ -27,8 +28,8 @@ class SlackReply(NamedTuple):
 
     @property
     def posted(self) -> bool:
-        # A link to a channel or to an app's settings answers 200 too, with a page.
-        return 200 <= self.status < 300 and not self.body.startswith("<")
+        # A link to a channel answers 200 too, with a page, and so does Slack's Web API, with `"ok": false`.
+        return 200 <= self.status < 300 and bool(TAKEN.match(self.body))
 
     @property
     def fault(self) -> str:
