@@ -5,6 +5,7 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 
 from undrift.model.resource import Baseline, Refused
 from undrift.operations import baselines
+from undrift.operations import commit as committing
 from undrift.operations.commit import commit
 from undrift.storage import revisions
 
@@ -85,6 +86,24 @@ def test_a_failure_stores_nothing(job, before, after, raised):
         job.run()
 
     assert job.stored() == []
+
+
+@pytest.mark.parametrize("singly", [20, 2], ids=["one by one", "in a summary"])
+def test_it_is_announced_only_once_all_of_it_is_stored(bare, job, monkeypatch, singly):
+    def slowly(**_):
+        bare.clock.sleep(15)
+        bare.sweep()
+
+    monkeypatch.setattr(committing, "MAX_ANNOUNCED_SINGLY", singly)
+    job.runtime.aws.client("dynamodb").meta.events.register("after-call.dynamodb.TransactWriteItems", slowly)
+    job.before = {3: DENIED}
+    with pytest.raises(ClientError):
+        job.run()
+    assert (job.stored(), bare.alerts) == ([], [])
+
+    job.run()
+    bare.advance(15)
+    assert [alert["total"] for alert in bare.alerts] == [3 if singly == 20 else 1]
 
 
 @pytest.mark.parametrize("reads_fail", [False, True])

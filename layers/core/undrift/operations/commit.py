@@ -77,7 +77,7 @@ def _revise(runtime: Runtime, revisions: Sequence[Revision], operator: str, prog
     if joining := _newly_guarded(revisions):
         for guard, pause in owed_pauses(runtime, {r.resource: joining[r.resource] for r in revisions if not r.old}):
             guard.pause = pause
-    store_all(runtime.table, _units(runtime, revisions, operator, runtime.clock.now()), progress)
+    store_all(runtime.table, _units(runtime, revisions, operator, runtime.clock.now(), whole=True), progress)
 
 
 def _resume(runtime: Runtime, revisions: Sequence[Revision], operator: str, progress: Progress) -> None:
@@ -110,23 +110,33 @@ def extend_pauses(runtime: Runtime, guards: dict[str, Guard] | None = None) -> N
         commit(runtime, [pausing(guard, pause) for guard, pause in owed if pause.by == operator], operator)
 
 
-def _units(runtime: Runtime, revisions: Sequence[Revision], operator: str, now: float) -> Iterator[Unit]:
+def _units(
+    runtime: Runtime, revisions: Sequence[Revision], operator: str, now: float, *, whole: bool = False
+) -> Iterator[Unit]:
+    """What is stored `whole` may be reversed until its last unit is in, so that one carries every announcement."""
+
     def audit(resource: str, state: State, detail: str, changes: list[Change]) -> Incident:
         caller = Caller(operator)
         return Incident(new_id(now), resource, state, now, detail=detail, changes=changes, caller=caller, ended_at=now)
 
-    singly = len(revisions) <= MAX_ANNOUNCED_SINGLY
+    singly, news = len(revisions) <= MAX_ANNOUNCED_SINGLY, []
     if not singly:
         first = revisions[0]
         names = ", ".join(revision.resource for revision in revisions[:5])
         alike = first.detail if all(revision.detail == first.detail for revision in revisions) else ""
         summary = audit("", first.state, f"{len(revisions)} resources: {names} and more. {alike}".strip(), [])
-        yield Unit([outbox_row(summary, now)])
+        news.append(outbox_row(summary, now))
+        if not whole:
+            yield Unit([news.pop()])
     for revision in revisions:
         incident = audit(revision.resource, revision.state, revision.detail, revision.changes)
         if revision.state is State.RESUMED and revision.old and revision.old.pause:
             incident.group = revision.old.pause.id
-        rows = [runtime.history.row(incident), *([outbox_row(incident, now)] if singly else [])]
+        rows = [runtime.history.row(incident)]
+        if singly:
+            news.append(outbox_row(incident, now))
+        if not whole or revision is revisions[-1]:
+            rows, news = rows + news, []
         yield Unit(rows, revision.old, revision.new)
 
 
