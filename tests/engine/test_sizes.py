@@ -111,6 +111,20 @@ def test_a_value_of_a_megabyte_comes_back_whole_and_its_pages_expire_once_it_is_
     assert lasting() == 0
 
 
+@pytest.mark.parametrize("retried", [False, True])
+def test_pages_expire_when_a_process_that_never_read_them_replaces_their_item(bare, retried):
+    first, second = (RANDOM.randbytes(200_000) for _ in range(2))
+    bare.runtime("viewer").table.save("test", "a", first)
+    (old,) = stored(bare, overflow.OVERFLOW)
+    if retried:  # As botocore does when a reply is lost.
+        events = bare.aws().client("dynamodb").meta.events
+        events.register("needs-retry.dynamodb.PutItem", lambda attempts, **_: 0 if attempts == 1 else None)
+    bare.runtime().table.save("test", "a", second)
+
+    expiring = [page.range_key for page in stored(bare, overflow.OVERFLOW) if "expires" in page.attrs]
+    assert expiring == ([] if retried else [old.range_key])  # A retry sees only its own pages, which must stay.
+
+
 def test_half_a_surrogate_pair_in_a_record_does_not_stop_its_repair(scene):
     group = scene.adopt(scene.estate.alb_group)
     scene.authorize(group)

@@ -19,6 +19,10 @@ def _holds(request, name, item):
     return name not in request or expressions.condition(request[name])(item, _given(request))
 
 
+def _old(request, item):
+    return {"Attributes": item} if item and request.get("ReturnValues") == "ALL_OLD" else {}
+
+
 class Table:
     def __init__(self):
         self.partitions = defaultdict(dict)
@@ -57,8 +61,8 @@ class Table:
 
     def PutItem(self, request):
         partition, name = self._checked(request)
-        partition[name] = request["Item"]
-        return {}
+        old, partition[name] = partition.get(name), request["Item"]
+        return _old(request, old)
 
     def UpdateItem(self, request):
         partition, name = self._checked(request)
@@ -68,8 +72,7 @@ class Table:
 
     def DeleteItem(self, request):
         partition, name = self._checked(request)
-        partition.pop(name, None)
-        return {}
+        return _old(request, partition.pop(name, None))
 
     def TransactWriteItems(self, request):
         actions = [action for each in request["TransactItems"] for action in each.items()]

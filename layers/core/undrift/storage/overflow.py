@@ -38,11 +38,17 @@ class Overflow:
         self.aws, self.table = aws, table
         self._pointers: dict[ItemKey, Json] = {}  # By attribute, as this process last saw them.
 
+    def note(self, item: Json) -> Json:
+        """The item's pointers. The write that replaces them lets their pages expire."""
+        if pointers := {name: value for name, value in item.items() if _is_pointer(value)}:
+            self._pointers[_place(item)] = pointers
+        return pointers
+
     def read(self, item: Json) -> Json:
         """The item with its values in place. One whose pages are gone keeps its pointer, and fails to unpack."""
-        if not (pointers := {name: value for name, value in item.items() if _is_pointer(value)}):
+        if not (pointers := self.note(item)):
             return item
-        self._pointers[_place(item)], whole = pointers, dict(item)
+        whole = dict(item)
         for name, pointer in pointers.items():
             pages = [self._call("GetItem", Key=key, ConsistentRead=True).get("Item") for key in _keys(pointer)]
             if all(pages):
@@ -65,7 +71,8 @@ class Overflow:
             raise
         old = self._pointers.pop(place, {})
         kept = {name: old[name] for name in old if "UpdateExpression" in request and f":{name}" not in values}
-        self._retire([pointer for name, pointer in old.items() if name not in kept])
+        # botocore's retry of a write that landed finds that write's own pointers.
+        self._retire([pointer for name, pointer in old.items() if name not in kept and pointer not in new.values()])
         if pointers := kept | {name.removeprefix(":"): pointer for name, pointer in new.items()}:
             self._pointers[place] = pointers
 

@@ -102,12 +102,15 @@ class Table:
         self.aws, self.name, self.overflow = aws, name, Overflow(aws, name)
 
     def write(self, operation: str, **params: Any) -> Json:
-        """One PutItem, UpdateItem or DeleteItem. Returns the attributes that it asked for."""
+        """One PutItem, UpdateItem or DeleteItem. Returns the attributes that it asked for, and only new ones whole."""
         if "ConditionExpression" in params:
             params["ReturnValuesOnConditionCheckFailure"] = "ALL_OLD"
         try:
             with self.overflow.writing(params) as request:
-                item = self._send(operation, WAITS, TableName=self.name, **request).get("Attributes", {})
+                item: Json = self._send(operation, WAITS, TableName=self.name, **request).get("Attributes", {})
+                if params.get("ReturnValues") == "ALL_OLD":
+                    self.overflow.note(item)  # Another process may have written it, unseen by this one.
+                    return item
         except ClientError as error:
             if error_code(error) != "ConditionalCheckFailedException":
                 raise
@@ -186,7 +189,8 @@ class Table:
 
     def put(self, item: Json) -> None:
         known = expressions("", "attribute_not_exists(pk) OR format_version <= :format", format=number(FORMAT))
-        self.write("PutItem", Item=item, **known)
+        self.write("PutItem", Item=item, ReturnValues="ALL_OLD", **known)
 
-    def delete(self, partition: str, name: str) -> None:
-        self.write("DeleteItem", Key=key(partition, name))
+    def delete(self, partition: str, name: str) -> Json:
+        """Returns the item that was there, or an empty one."""
+        return self.write("DeleteItem", Key=key(partition, name), ReturnValues="ALL_OLD")
