@@ -77,7 +77,7 @@ def _balancers() -> list[str]:
         require(handed_on and _checked(rig) == BALANCERS, "the sweep did not hand on, or lost count")
     lookups = [call for call in calls if call.operation in ("GetWebACLForResource", "ListResourcesForWebACL")]
     rate = verdict("WAF's rate", _within(lookups, *WAF_LOOKUPS))
-    invocations = 1 + sum(call.operation == "SendMessageBatch" for call in calls)
+    invocations = sum(call.operation == "SendMessageBatch" for call in calls)  # The ping stands for the first.
     return [f"{BALANCERS} load balancers, a web ACL each", str(invocations), f"{len(lookups)} to WAF", rate]
 
 
@@ -88,15 +88,16 @@ def measure(scratch: Path) -> Iterator[Row | Table]:
             with rig.metered() as calls:
                 function.invoke(scheduled(rig))
             cpu, memory = function.cpu(), function.peak_mib()
-            require(_checked(rig) == RESOURCES and not rig.messages, "the sweep missed resources, or saw drift")
+            queued = [json.loads(message.body)["type"] for message in rig.messages]
+            require(_checked(rig) == RESOURCES and queued == ["ping"], "the sweep missed resources, or saw drift")
             hurried = _hurried(rig, function)
     ec2, writes = sum(call.service == "ec2" for call in calls), sum(call.write_units > 0 for call in calls)
     yield Row(
         "Sweep of 10,000 EC2 resources",
-        f"{ec2} EC2 calls, {writes} write, {memory:.0f} MiB",
+        f"{ec2} EC2 calls, {writes} writes, {memory:.0f} MiB",
         "",
         f"{cpu:.1f} s of CPU",
-        verdict("150 calls, no write each, 512 MiB, 60 s", ec2 <= 150 and writes <= 1 and memory <= 512 and cpu <= 60),
+        verdict("150 calls, no write each, 512 MiB, 60 s", ec2 <= 150 and writes <= 2 and memory <= 512 and cpu <= 60),
         verdict("15 s", cpu <= 15),
     )
     yield Table("Sweeps that hand on", ("Sweep", "Invocations", "Calls", "Kept within"), [hurried, _balancers()])

@@ -5,6 +5,7 @@ import pytest
 from tests.engine.scene import CI, SSH, TERRAFORM
 from undrift.model.resource import Mode
 from undrift.operations import baselines
+from undrift.storage import lease
 from undrift.storage.sweeps import last_sweep
 from undrift.storage.table import FORMAT, NewerFormat, expressions, key, number
 
@@ -209,7 +210,7 @@ def test_a_sweep_over_settled_drift_writes_nothing_for_any_resource(scene, group
     scene.box.calls.clear()
     scene.box.advance(900)
 
-    assert "UpdateItem" not in function_calls(scene)
+    assert {call.params["Key"]["sk"]["S"] for call in scene.box.calls if call.operation == "UpdateItem"} == {"ping"}
     assert last_sweep(scene.runtime.table).checked == 1
 
 
@@ -246,3 +247,17 @@ def test_a_sweep_that_nears_its_timeout_hands_the_rest_on(scene):
 
     scene.box.drain()
     assert (scene.drift(scene.estate.vpc), last_sweep(scene.runtime.table).checked) == ({}, 2)
+
+
+@pytest.mark.parametrize("dead_holder", [False, True])
+def test_a_worker_knows_its_own_lease_when_botocore_repeats_the_write(bare, dead_holder):
+    table, now = bare.runtime().table, bare.clock.now()
+    if dead_holder:
+        lease.take(table, key("state", "test"), "dead", now - 60)
+    events = table.aws.client("dynamodb").meta.events
+    events.register("needs-retry.dynamodb.UpdateItem", lambda attempts, **_: 0 if attempts == 1 else None)
+    bare.calls.clear()
+
+    with lease.leased(table, "test", now + 60) as ours, lease.leased(table, "test", now + 60) as rivals:
+        assert (ours, rivals) == (True, False)
+        assert bare.calls[0].params == bare.calls[1].params

@@ -14,7 +14,8 @@ from undrift.log import log
 from undrift.model import timers
 from undrift.model.event import Event
 from undrift.model.incident import State
-from undrift.storage.queue import Cover, ExtendPauses, Flush, Locate, Message, Recheck, Reopen, Sweep
+from undrift.storage.queue import Cover, ExtendPauses, Flush, Locate, Message, Ping, Recheck, Reopen, Sweep
+from undrift.storage.sweeps import hear_ping
 
 MAX_QUICK_RETRIES = 4
 TIME_FOR_A_PASS = 30
@@ -85,6 +86,8 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
             return Counts(Sweeps=int(swept.covered), Failures=swept.failures)
         case Flush():
             flush(runtime)
+        case Ping():
+            hear_ping(runtime.table)
         case Cover(scope):
             from undrift.operations.newcomers import cover  # Not needed for a repair.
 

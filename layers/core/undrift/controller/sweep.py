@@ -17,9 +17,9 @@ from undrift.model import timers
 from undrift.model.incident import Incident, Reason, State
 from undrift.policy import protect
 from undrift.policy.due import next_due
-from undrift.storage.queue import Cover, ExtendPauses, Recheck, Reopen, Sweep
+from undrift.storage.queue import Cover, ExtendPauses, Ping, Recheck, Reopen, Sweep
 from undrift.storage.resources import decode
-from undrift.storage.sweeps import LastSweep, hand_on, save_sweep, take_over
+from undrift.storage.sweeps import LastSweep, expect_ping, hand_on, queue_unread_for, save_sweep, take_over
 
 # The slowest batch takes a hundred calls, at one a second.
 HAND_ON_MARGIN = 130
@@ -28,7 +28,7 @@ Records = Sequence[tuple[str, Json]]
 
 
 class Swept(NamedTuple):
-    covered: bool  # Whether this ended a sweep that read every guarded resource.
+    covered: bool  # Whether this ended a sweep that read every guarded resource, and whose rechecks will be read.
     failures: int  # Faults that waiting will not cure. A throttled sweep is only one that did not cover everything.
 
 
@@ -52,22 +52,29 @@ def sweep(runtime: Runtime, job: Sweep, deadline: float) -> Swept:
             whole = LastSweep(0, whole.checked + len(records), whole.failed + len(errors))
     if whole:
         save_sweep(runtime.table, replace(whole, ended_at=clock.now()))
-    return Swept(bool(whole and not whole.failed), lasting + (not announcing))
+    covered = bool(whole and not whole.failed and not queue_unread_for(runtime.table, clock.now()))
+    return Swept(covered, lasting + (not announcing))
 
 
 def _tidy(runtime: Runtime, notices: list[Incident]) -> bool:
-    """Picks up what a crash or a lost message left behind. False if alerts are stuck."""
+    """Picks up what a crash or a lost message left behind. False if the queue or alerts are stuck."""
+    queueing = True
     try:
+        expect_ping(runtime.table, runtime.clock.now())
         runtime.queue.send(
-            [*map(Cover, runtime.scopes.names()), *([ExtendPauses()] if runtime.pauses.running() else [])]
+            [Ping(), *map(Cover, runtime.scopes.names()), *([ExtendPauses()] if runtime.pauses.running() else [])]
         )
+    except Exception as error:  # With no queue, only sweeps empty the outbox.
+        log.exception("Could not queue the sweep's messages")
+        queueing = is_transient(error)
+    try:
         for notice in notices:
             if runtime.clock.now() > notice.seen_at + timers.DELIVERY:
                 announce_brake(runtime, notice, overdue=True)
-        return flush(runtime)
+        return flush(runtime) and queueing
     except Exception as error:
         log.exception("Could not announce what was waiting")
-        return is_transient(error)
+        return is_transient(error) and queueing
 
 
 def _batches(runtime: Runtime, job: Sweep) -> Iterator[Records]:

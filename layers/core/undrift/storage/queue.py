@@ -48,7 +48,11 @@ class Locate(Struct, frozen=True, tag="locate"):
     resource: str
 
 
-Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate
+class Ping(Struct, frozen=True, tag="ping"):
+    """Each sweep sends one, to learn whether the queue is being read."""
+
+
+Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate | Ping
 
 
 def decode(body: str) -> Message:

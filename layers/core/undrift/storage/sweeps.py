@@ -1,11 +1,12 @@
-"""How the last whole sweep went, and how far one that was handed on had got."""
+"""How the last whole sweep went, how far one that was handed on had got, and whether their messages come back."""
 
 from msgspec import Struct
 
-from undrift.storage.table import STATE, Table, number
+from undrift.storage.table import STATE, Table, expressions, key, number, number_in, unpack
 
 HANDED_ON = "sweeping"
 MAX_HAND_OVER = 30 * 60  # After this long, what the earlier part saw is no longer news.
+MAX_ROUND_TRIP = 4 * 60  # Of a ping. Less than the time between two sweeps.
 
 
 class LastSweep(Struct):
@@ -28,6 +29,22 @@ def hand_on(table: Table, after: str, so_far: LastSweep) -> None:
 
 
 def take_over(table: Table, after: str, now: float) -> LastSweep | None:
-    """None unless a sweep has lately covered everything up to there."""
-    so_far = table.load(HANDED_ON, after, LastSweep)
+    """None unless a sweep has lately covered everything up to there. It can be taken only once."""
+    item = table.delete(HANDED_ON, after)
+    so_far = unpack(item["body"], LastSweep) if item else None
     return so_far if so_far and now < so_far.ended_at + MAX_HAND_OVER else None
+
+
+def expect_ping(table: Table, now: float) -> None:
+    oldest = expressions("SET sent_at = if_not_exists(sent_at, :now)", now=number(now))
+    table.write("UpdateItem", Key=key(STATE, "ping"), **oldest)
+
+
+def hear_ping(table: Table) -> None:
+    table.delete(STATE, "ping")
+
+
+def queue_unread_for(table: Table, now: float) -> float:
+    """How long no ping has come back through the recheck queue, or zero if none is late."""
+    waited = now - (number_in(table.get(STATE, "ping") or {}, "sent_at") or now)
+    return waited if waited > MAX_ROUND_TRIP else 0
