@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from unittest.mock import patch
 
 import pytest
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ReadTimeoutError
 
 from tests.alerts.channels import (
     CENTRAL_ONLY,
@@ -17,13 +17,14 @@ from tests.alerts.channels import (
     published,
 )
 from undrift.alerts.webhook import NotPosted
+from undrift.controller import outgoing
 from undrift.controller.announce import announce
-from undrift.controller.outgoing import GIVE_UP
+from undrift.controller.outgoing import GIVE_UP, OVERDUE
 from undrift.model.incident import Caller, Impact, State
 from undrift.operations import baselines, fix
 from undrift.operations.commit import commit
 from undrift.settings import CENTRAL, EMAIL, MAIN
-from undrift.storage.sweeps import last_sweep
+from undrift.storage.sweeps import LastSweep, hand_on, last_sweep
 from undrift_sandbox import FakeClock, Sandbox
 
 OPERATOR = "arn:aws:iam::123456789012:user/operator"
@@ -149,6 +150,80 @@ def test_after_a_day_a_copy_is_a_dead_letter_and_the_main_topic_is_still_owed(bo
 
     assert dead_letters(box) == [{"incident": told, "refused": {CENTRAL: "NotFound"}}] * letters
     assert copies(box, told) == [1, 1, 1 - letters]
+
+
+def attempts(box):
+    """Fills with the time of each Publish that the function tries from now on."""
+    times, events = [], box.aws(box.reconcile.caller).client("sns").meta.events
+    events.register_first("provide-client-params.sns.Publish", lambda **_: times.append(box.clock.now()))
+    return times
+
+
+@pytest.fixture(params=[500, 1], ids=["in one message", "in more messages than have a turn"])
+def stuck(box, tell, request, monkeypatch):
+    """The central topic has refused the lists of five pauses for long."""
+    monkeypatch.setattr(outgoing, "MAX_PER_MESSAGE", request.param)
+    break_topic(box, CENTRAL, "AuthorizationError")
+    for n in range(5):
+        tell(number=100 + n, group=f"pause-{n}")
+        box.advance(15)
+    box.advance(2 * OVERDUE)
+    return 5 if request.param == 1 else 1
+
+
+def test_a_stuck_copy_is_tried_once_in_five_minutes_however_many_sweeps_have_seen_it(box, stuck):
+    tried = attempts(box)
+    box.advance(4 * OVERDUE)
+
+    assert len(tried) == 4 * stuck
+    assert len(box.messages) <= 2
+
+
+@pytest.mark.parametrize("channel", [MAIN, EMAIL])
+def test_a_dead_central_topic_does_not_starve_the_retry_of_another_copy(box, stuck, tell, channel):
+    mend = break_topic(box, channel, "Throttling")
+    told = tell(impact=CUT)
+    mend()
+    box.advance(15)
+
+    assert copies(box, told) == [1, 1, 0]
+
+
+def test_a_later_retry_needs_no_sweep_once_an_earlier_one_is_done(box, tell):
+    mend_central, mend_email = break_topic(box, CENTRAL, "Throttling"), break_topic(box, EMAIL, "Throttling")
+    first = tell(impact=CUT)
+    box.advance(90, sweeps=False)
+    mend_email()
+    second = tell(number=1, impact=CUT)
+    box.advance(45, sweeps=False)
+    mend_central()
+    box.advance(90, sweeps=False)
+
+    assert copies(box, first) == copies(box, second) == [1, 1, 1]
+
+
+def test_a_topic_that_does_not_answer_holds_up_the_next_by_eleven_seconds_at_most(box, tell):
+    sns = box.aws(box.reconcile.caller).client("sns")
+
+    def silent(request, **_):
+        if "EmailTopic" in str(request.body):
+            box.clock.sleep(sns.meta.config.connect_timeout + sns.meta.config.read_timeout)
+            raise ReadTimeoutError(endpoint_url="")
+
+    sns.meta.events.register("before-send.sns.Publish", silent)
+    began = box.clock.now()
+    tell(impact=CUT)
+
+    assert 0 < published(box, CENTRAL)[0].time - began <= 11
+
+
+def test_a_sweep_sends_what_waits_though_the_queue_is_gone(box, tell):
+    told = tell()
+    box.messages.clear()
+    box.refuse("SendMessageBatch", "QueueDoesNotExist", times=1000)
+    box.advance(300)
+
+    assert copies(box, told) == [1, 1, 1]
 
 
 def test_a_copy_that_waits_never_arrives_after_its_incidents_end(box, tell):
@@ -306,3 +381,26 @@ def test_a_queued_message_cannot_pass_for_a_sweep(box):
         cloudwatch.watch(5, sweeps=False)
 
     assert (alarms_on(box, CENTRAL), last_sweep(box.runtime().table)) == ([("SweepAlarm", "ALARM")], None)
+
+
+def test_a_sweep_that_was_handed_on_is_finished_only_once(box):
+    table, ends = box.runtime().table, set()
+    hand_on(table, "zzz", LastSweep(box.clock.now(), 500, 0))
+    for _ in range(2):
+        box.client("sqs").send_message(QueueUrl=box.settings.queue_url, MessageBody='{"type":"sweep","after":"zzz"}')
+        box.advance(600, sweeps=False)
+        ends.add(last_sweep(table).ended_at)
+
+    assert len(ends) == 1
+
+
+def test_a_recheck_queue_that_nobody_reads_raises_an_alarm_until_it_is_read(box):
+    cloudwatch = CloudWatch(box)
+    cloudwatch.watch(5)
+    handler = box.reconcile.handler
+    with patch.object(box.reconcile, "handler", lambda e, context: None if "Records" in e else handler(e, context)):
+        cloudwatch.watch(25)
+    assert alarms_on(box, CENTRAL) == [("SweepAlarm", "ALARM")]
+
+    cloudwatch.watch(10)
+    assert alarms_on(box, CENTRAL)[1:] == [("SweepAlarm", "OK")]

@@ -1,6 +1,7 @@
 """Where a session, the settings and the clock come from."""
 
 import os
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -19,16 +20,24 @@ CONFIG = Config(
     tcp_keepalive=True,
     user_agent_extra="undrift",
 )
+# Topics are tried in turn, and the outbox or the relay tries again. A silent one holds up the next by 11 s at most.
+SNS_CONFIG = CONFIG.merge(
+    Config(retries={"mode": "standard", "total_max_attempts": 2}, connect_timeout=2, read_timeout=3)
+)
 THREADS = 10  # As many as a client keeps connections.
+
+
+def _client(create: Callable[..., Any], service: str, **more: Any) -> Any:
+    return create(service, config=SNS_CONFIG if service == "sns" else CONFIG, **more)
 
 
 def connect(session: Any, clock: Clock | None = None, endpoint_url: str | None = None) -> Aws:
     """Takes a boto3 session."""
-    return Aws(partial(session.client, config=CONFIG, endpoint_url=endpoint_url), clock or Clock(), THREADS)
+    return Aws(partial(_client, session.client, endpoint_url=endpoint_url), clock or Clock(), THREADS)
 
 
 @cache
 def default_runtime() -> Runtime:
     # boto3 would hand out these same clients, after importing its S3 transfer manager and multiprocessing.
-    aws = Aws(partial(get_session().create_client, config=CONFIG), Clock())
+    aws = Aws(partial(_client, get_session().create_client), Clock())
     return Runtime(aws, Settings.from_environment(os.environ))

@@ -14,7 +14,7 @@ from undrift.log import log
 from undrift.settings import CENTRAL, EMAIL, Settings
 
 WAITS = (2, 5, 15, 30, 60, 60)
-LAST_CALL = 100  # Seconds that a call with no answer takes, with botocore's retries.
+LAST_CALL = 40  # Seconds that three topics take if none answers, with botocore's retries.
 
 
 def relay(aws: Aws, settings: Settings, message: str, deadline: float) -> None:

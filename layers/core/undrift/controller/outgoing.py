@@ -32,7 +32,7 @@ FLUSH_TIME = 15  # A flush starts no message after this long, so that the last e
 MAX_PER_MESSAGE = 500
 
 FIRST_RETRY = 5
-OVERDUE = 5 * 60  # From then on a failure raises an alarm whatever its cause, and the sweeps do the retrying.
+OVERDUE = 5 * 60  # From then on a failure raises an alarm whatever its cause, and the waits grow no longer.
 GIVE_UP = 24 * 60 * 60  # On a copy. The main topic is never given up on: its alarm may have no other way out.
 
 
@@ -84,20 +84,23 @@ def flush(runtime: Runtime) -> bool:
     """Sends what is due in the outbox. False if the main topic keeps failing."""
     now = runtime.clock.now()
     bundles = _bundles(runtime.outbox.waiting())
-    # A retry has a flush queued for its time, and so has a burst that is due within one quiet span.
+    # A burst that is due within one quiet span has a flush queued already.
     if later := [one.due for one in bundles if one.due > now + (0 if one.urgent else BURST[0]) and not one.owed]:
         runtime.queue.send([Flush()], min(later) - now)
-    if not (due := [one for one in bundles if one.due <= now]):
-        return True
-    with leased(runtime.table, "flush", now + FLUSH_LEASE) as ours:
-        if ours:
-            return _send_due(runtime, now)
-    runtime.queue.send([Flush()], 1 if due[0].urgent else BURST[0])
-    return True
+    if due := [one for one in bundles if one.due <= now]:
+        with leased(runtime.table, "flush", now + FLUSH_LEASE) as ours:
+            if ours:
+                _send_due(runtime, now)
+            else:
+                runtime.queue.send([Flush()], 1 if due[0].urgent else BURST[0])
+        bundles = _bundles(runtime.outbox.waiting())
+    # Each flush queues one for the next retry. While something is still due, the flush that comes back for it does.
+    if (retries := [one.due for one in bundles if one.owed]) and all(one.due > now for one in bundles):
+        _come_back(runtime, min(retries))
+    return not any(now >= waiting.queued_at + OVERDUE for one in bundles if MAIN in one.owed for waiting in one.members)
 
 
-def _send_due(runtime: Runtime, began: float) -> bool:
-    unsent: list[Waiting] = []
+def _send_due(runtime: Runtime, began: float) -> None:
     # The lease's last holder may have sent some of them since they were read.
     for bundle in (one for one in _bundles(runtime.outbox.waiting()) if one.due <= began):
         now = runtime.clock.now()
@@ -107,36 +110,27 @@ def _send_due(runtime: Runtime, began: float) -> bool:
         if not bundle.urgent and (room_at := OTHERS.take_turn(runtime.table, now)):
             _come_back(runtime, room_at)
             break
-        unsent += _send(runtime, bundle)
-    now = runtime.clock.now()
-    if retries := [waiting.send_at for waiting in unsent if waiting.send_at > now]:
-        runtime.queue.send([Flush()], min(retries) - now)
-    return not any(MAIN in waiting.refused and now >= waiting.queued_at + OVERDUE for waiting in unsent)
+        _send(runtime, bundle)
 
 
 def _come_back(runtime: Runtime, at: float) -> None:
-    """Every incident of a burst queued a flush. Of those that find no room, only one need wait for it."""
+    """Every incident and every sweep brings a flush. Of those that would wait for the same time, only one need."""
     if runtime.outbox.flush_queued_for() != at:
         runtime.queue.send([Flush()], at - runtime.clock.now())
         runtime.outbox.note_flush(at)
 
 
-def _send(runtime: Runtime, bundle: Bundle) -> list[Waiting]:
-    """Returns those that stay in the outbox."""
+def _send(runtime: Runtime, bundle: Bundle) -> None:
     incidents = [waiting.incident for waiting in bundle.members]
     failures = _publish(runtime, incidents, bundle.owed or runtime.settings.topics)
-    unsent = []
     for waiting in bundle.members:
         again = _to_retry(runtime, waiting, failures[waiting.incident.id])
         if again.refused and MAIN not in again.refused and runtime.clock.now() >= waiting.queued_at + GIVE_UP:
             _bury(runtime, again)
         elif again.refused:
-            if again != waiting:
-                runtime.outbox.postpone(again)
-            unsent.append(again)
+            runtime.outbox.postpone(again)
             continue
         runtime.outbox.remove(waiting.incident)
-    return unsent
 
 
 def _publish(runtime: Runtime, incidents: list[Incident], channels: Collection[str]) -> dict[str, dict[str, Exception]]:
@@ -146,7 +140,7 @@ def _publish(runtime: Runtime, incidents: list[Incident], channels: Collection[s
 
 
 def _to_retry(runtime: Runtime, waiting: Waiting, failures: dict[str, Exception]) -> Waiting:
-    """Each wait is as long as all those before it."""
+    """Each wait is as long as all those before it, up to five minutes."""
     now = runtime.clock.now()
     waited = now - waiting.queued_at
     for channel, error in failures.items():
@@ -155,7 +149,7 @@ def _to_retry(runtime: Runtime, waiting: Waiting, failures: dict[str, Exception]
             log.error("Could not publish to the e-mail or central topic", extra=fields)  # The template alarms on this.
         else:
             log.warning("Will publish again", extra=fields)
-    send_at = now + max(waited, FIRST_RETRY) if waited < OVERDUE else waiting.queued_at
+    send_at = now + min(max(waited, FIRST_RETRY), OVERDUE)
     return replace(waiting, send_at=send_at, refused={channel: cause(error) for channel, error in failures.items()})
 
 
@@ -165,13 +159,18 @@ def _bury(runtime: Runtime, waiting: Waiting) -> None:
 
 
 def _bundles(outbox: list[Waiting]) -> list[Bundle]:
-    """The urgent first, and retries last."""
+    """The urgent first, and retries last. Of those, the one that has been due for longest leads."""
     groups: dict[object, list[Waiting]] = defaultdict(list)
     for waiting in outbox:
         incident = waiting.incident
         burst = incident.group or incident.operator or (incident.caller.arn if incident.caller else "")
-        groups[(frozenset(waiting.refused), incident.group) if waiting.send_at else burst].append(waiting)
-    bundles = [Bundle(_due(group), part) for group in groups.values() for part in batches(group, MAX_PER_MESSAGE)]
+        # What changed during a pause has a summary of its own. Retries of all pauses share one message.
+        groups[(frozenset(waiting.refused), bool(incident.group)) if waiting.send_at else burst].append(waiting)
+    bundles = [
+        Bundle(_due(part if part[0].send_at else group), part)
+        for group in groups.values()
+        for part in batches(group, MAX_PER_MESSAGE)
+    ]
     return sorted(bundles, key=lambda one: (not one.urgent, bool(one.owed), one.due))
 
 
