@@ -146,10 +146,19 @@ Mappings:
         - cloudformation:DescribeStacks
         - events:DescribeRule
         - events:ListTargetsByRule
+        - kms:DescribeKey
+        - kms:GetKeyPolicy
+        - sns:GetSubscriptionAttributes
+        - sns:GetTopicAttributes
         - sns:ListSubscriptionsByTopic
         - sqs:GetQueueAttributes
       # An organisation's trail belongs to another account.
-      Trails: [cloudtrail:DescribeTrails, cloudtrail:GetEventSelectors, cloudtrail:GetTrailStatus, cloudwatch:DescribeAlarms]
+      Trails:
+        - cloudtrail:DescribeTrails
+        - cloudtrail:GetEventSelectors
+        - cloudtrail:GetTrailStatus
+        - cloudwatch:DescribeAlarmHistory
+        - cloudwatch:DescribeAlarms
 
 Globals:
   Function:
@@ -784,10 +793,9 @@ Resources:
   # An alarm that fires tells the stack's topics itself. The relay takes it to the central topic, which an alarm cannot
   # reach. `OK` goes through the relay alone, which drops the one that every new alarm begins with.
 
+  # It has no key, so that the central topic hears of it when the others' key is disabled. An alarm holds no secret.
   AlarmTopic:
     Type: AWS::SNS::Topic
-    Properties:
-      KmsMasterKeyId: !If [MakesKey, !Ref TopicKey, !Ref TopicKeyArn]
 
   AlarmTopicPolicy:
     Type: AWS::SNS::TopicPolicy
@@ -1018,7 +1026,9 @@ Resources:
               - !GetAtt TagRule.Arn
               - !GetAtt TaggingApiRule.Arn
               - !GetAtt SweepRule.Arn
+              - !GetAtt RecheckQueue.Arn
               - !GetAtt DeadLetterQueue.Arn
+              - !If [MakesKey, !GetAtt TopicKey.Arn, !Ref TopicKeyArn]
               - !Ref Topic
               - !Ref AlarmTopic
               - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
@@ -1038,11 +1048,10 @@ Resources:
             Action: !FindInMap [Actions, Stack, Inspect]
             Resource:
               - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
-              - !GetAtt ChangeRule.Arn
-              - !GetAtt TagRule.Arn
-              - !GetAtt TaggingApiRule.Arn
-              - !GetAtt SweepRule.Arn
+              - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*  # Four ARNs would not fit.
+              - !GetAtt RecheckQueue.Arn
               - !GetAtt DeadLetterQueue.Arn
+              - !If [MakesKey, !GetAtt TopicKey.Arn, !Ref TopicKeyArn]
               - !Ref Topic
               - !Ref AlarmTopic
               - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]

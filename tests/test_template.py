@@ -164,9 +164,18 @@ def test_alarms_can_reach_the_encrypted_topics():
     assert all(set(alarm["AlarmActions"]) == set(topics) for alarm in each("AWS::CloudWatch::Alarm"))
     admitting = [s for policy in each("AWS::SNS::TopicPolicy") for s in policy["PolicyDocument"]["Statement"]]
     assert [s["Resource"] for s in admitting if s["Principal"] == cloudwatch] == topics
-    assert {topic["KmsMasterKeyId"] for topic in each("AWS::SNS::Topic")} == {TEMPLATE.name("TopicKey")}
+    assert {TEMPLATE.properties(id)["KmsMasterKeyId"] for id in ("Topic", "EmailTopic")} == {TEMPLATE.name("TopicKey")}
     assert cloudwatch in [s["Principal"] for s in TEMPLATE.properties("TopicKey")["KeyPolicy"]["Statement"]]
     assert all(queue["SqsManagedSseEnabled"] for queue in each("AWS::SQS::Queue"))
+
+
+def test_an_alarms_way_to_the_central_topic_needs_none_of_the_stacks_keys():
+    assert "KmsMasterKeyId" not in TEMPLATE.properties("AlarmTopic")
+
+
+def test_the_table_outlives_the_stack_unless_its_creation_failed():
+    table = yaml.load(SOURCE, yaml.BaseLoader)["Resources"]["Table"]
+    assert (table["DeletionPolicy"], table["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
 
 
 def test_the_sweep_alarm_watches_the_metric_that_a_sweep_emits(bare):

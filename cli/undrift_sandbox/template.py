@@ -31,6 +31,7 @@ ARNS = {
     "AWS::Events::Rule": "events:{}:rule/",
     "AWS::IAM::Role": f"iam::{ACCOUNT}:role/",
     "AWS::IAM::ManagedPolicy": f"iam::{ACCOUNT}:policy/",
+    "AWS::KMS::Key": "kms:{}:key/",
     "AWS::Logs::LogGroup": "logs:{}:log-group:",
     "AWS::Serverless::Function": "lambda:{}:function:",
     "AWS::SNS::Topic": "sns:{}:",
