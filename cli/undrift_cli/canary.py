@@ -38,7 +38,8 @@ class Flight(NamedTuple):
     settled: bool  # Whether the baseline and the open incidents are as they were.
 
 
-def plan_canary(runtime: Runtime) -> Canary:
+def plan_canary(runtime: Runtime) -> Canary | None:
+    """None if no resource suits."""
     # A key of its own each time: the same item, repaired three times, would be a fight.
     ref, now = f"tags/undrift-canary-{os.urandom(3).hex()}", runtime.clock.now()
     # EC2 ids come first: the functions' fastest path, and the one that most edits take.
@@ -51,7 +52,7 @@ def plan_canary(runtime: Runtime) -> Canary:
             _, adding = plan_edits(runtime.aws, guard, live, {ref: VALUE})
             _, removing = plan_edits(runtime.aws, guard, tagged, {ref: None})
             return Canary(guard.resource, ref, adding, removing)
-    raise Refused("the canary needs a resource whose tags are guarded, with no pause or open incident: adopt one")
+    return None
 
 
 def _suits(guard: Guard, ref: str, now: float) -> bool:

@@ -83,6 +83,7 @@ class Account:
     messages: list[Message] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     notifications: list[Alert] = field(default_factory=list)  # Published, and not yet delivered.
+    alarm_actions: list[Json] = field(default_factory=list)  # CloudWatch's history of them, oldest first.
     updates: list[Update] = field(default_factory=list)
     failing_updates: int = 0
     update_seconds: float = 5  # For which an EKS update runs, and a cluster or nodegroup is DELETING.

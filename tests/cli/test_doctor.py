@@ -1,4 +1,5 @@
 import pytest
+from botocore.exceptions import ReadTimeoutError
 
 from undrift_cli.trails import selects_writes
 
@@ -27,6 +28,22 @@ def unsubscribe(box):
         box.client("sns").unsubscribe(SubscriptionArn=each["SubscriptionArn"])
 
 
+def lose_rechecks(box):
+    for _ in range(2):
+        box.messages.clear()
+        box.clock.sleep(300)
+        box.sweep()
+    box.messages.clear()
+    box.advance(0, sweeps=False)
+
+
+def silence(service, operation):
+    def silent(**_):
+        raise ReadTimeoutError(endpoint_url="")
+
+    return lambda box: box.aws().client(service).meta.events.register(f"before-call.{service}.{operation}", silent)
+
+
 def bury(box):
     box.client("sqs").send_message(QueueUrl=box.account.outputs["DeadLetterQueueUrl"], MessageBody="{}")
 
@@ -40,7 +57,11 @@ def bury(box):
         ("rules", remove_targets),
         ("rules", lambda box: box.account.outputs.update(RuleNames="deleted")),
         ("sweep", lambda box: box.advance(1000, sweeps=False)),
+        ("rechecks", lose_rechecks),
+        ("rechecks", lambda box: box.client("sqs").delete_queue(QueueUrl=box.settings.queue_url)),
         ("dead letters", bury),
+        ("records", silence("cloudtrail", "LookupEvents")),
+        ("alarms", lambda box: box.account.moto.cloudwatch.alarms["undrift-SweepAlarm"].ok_actions.clear()),
         ("subscribers", unsubscribe),
         ("alarms", lambda box: box.client("cloudwatch").delete_alarms(AlarmNames=["undrift-SweepAlarm"])),
         (
@@ -148,13 +169,27 @@ def test_a_canary_that_cannot_be_removed_is_named(box, undrift, group):
     assert undrift("doctor", "--canary", "--yes").refused(group, "tags/undrift-canary-", "undrift fix")
 
 
-def test_the_canary_asks_first_and_needs_a_guarded_resource(box, undrift, group):
+def test_the_canary_asks_first(box, undrift, group):
     assert undrift("doctor", "--canary").refused("--yes")
     assert "tags/undrift-canary-" in undrift("doctor", "--canary", "--dry-run").out
     assert not [call for call in box.calls if call.operation == "CreateTags"]
 
-    undrift("forget", group, "--yes")
-    assert undrift("doctor", "--canary", "--yes").refused("adopt")
+
+def test_with_nothing_adopted_the_canary_sends_its_test_alert_and_skips_the_change(box, undrift):
+    box.sweep()
+    assert undrift("doctor", "--canary").refused("--yes")
+    ran = undrift("doctor", "--canary", "--yes", "--json")
+
+    assert (ran.status, ran.json["canary_seconds"], len(box.slack)) == (0, None, 1)
+    assert ran.json["checks"][-1]["detail"].startswith("skipped")
+
+
+def test_a_canary_that_gets_no_answer_hides_no_other_check(box, undrift, group):
+    box.sweep()
+    silence("ec2", "CreateTags")(box)
+    ran = undrift("doctor", "--canary", "--yes", "--json")
+
+    assert (failures(ran), ran.json["checks"][-2]["name"]) == (["canary"], "Slack")
 
 
 def test_a_canary_that_may_not_be_added_says_just_that(box, undrift, group):

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 from botocore import xform_name
+from botocore.stub import Stubber
 
 from tests.alerts.channels import CENTRAL_ONLY, EVERY_CHANNEL, break_topic, published
 from tests.stack.havoc import Havoc
@@ -18,6 +19,7 @@ from undrift_cli.health.redaction import redacted
 from undrift_cli.invocation import Host
 from undrift_sandbox import FakeClock, Sandbox
 from undrift_sandbox.deploy import WEBHOOK_PARAMETER
+from undrift_sandbox.template import Template
 
 ADDRESS = EVERY_CHANNEL["AlertEmail"]
 EMAIL_ONLY = {"SlackWebhook": "", "AlertEmail": ADDRESS}
@@ -127,6 +129,86 @@ def test_a_central_topic_that_alarms_cannot_reach_fails(deploy):
     box.account.moto.sns.subscriptions.clear()
 
     assert "RelayFunction is no longer subscribed" in doctor()["subscribers"]["detail"]
+
+
+def test_a_filter_on_the_stacks_own_subscription_fails_and_its_cure_works(deploy):
+    box, doctor = deploy(EMAIL_ONLY)
+    sns, topic = box.client("sns"), box.settings.email_topic_arn
+    (ours,) = sns.list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"]
+    theirs = sns.subscribe(TopicArn=topic, Protocol="email", Endpoint="team@example.com")
+    for each in (ours, theirs):
+        never = {"AttributeName": "FilterPolicy", "AttributeValue": '{"severity":["never"]}'}
+        sns.set_subscription_attributes(SubscriptionArn=each["SubscriptionArn"], **never)
+
+    fault = doctor()["subscribers"]
+    assert fault["detail"] == f"a filter keeps messages from {ADDRESS}"
+    paste(box, fault["cure"])
+    assert doctor() == {}
+
+
+def policy(*statements):
+    usual = {"Effect": "Allow", "Principal": {"Service": "cloudwatch.amazonaws.com"}, "Action": "sns:Publish"}
+    return json.dumps({"Statement": [usual | each for each in statements]})
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("Policy", policy({}, {"Effect": "Deny"}), "does not admit CloudWatch"),
+        ("Policy", policy({"Principal": {"AWS": "123456789012"}}), "does not admit CloudWatch"),
+        ("Policy", policy({"Action": ["sns:Subscribe"]}), "does not admit CloudWatch"),
+        (
+            "Policy",
+            policy({}, {"Effect": "Deny", "Principal": "*", "Condition": {"Bool": {"aws:SecureTransport": "false"}}}),
+            "armed",
+        ),
+        ("KmsMasterKeyId", "alias/aws/sns", "which CloudWatch cannot use"),
+    ],
+)
+def test_a_topic_that_alarms_cannot_publish_to_fails(deploy, name, value, said):
+    box, doctor = deploy(CENTRAL_ONLY)
+    topic = box.account.outputs["AlarmTopicArn"]
+    box.client("sns").set_topic_attributes(TopicArn=topic, AttributeName=name, AttributeValue=value)
+
+    assert list(doctor()) == ([] if said == "armed" else ["alarms"])
+    assert said in doctor.checks["alarms"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("state", "key_policy", "ok", "said"),
+    [
+        ("Enabled", json.dumps(Template({}).properties("TopicKey")["KeyPolicy"]), True, "admits them"),
+        ("Enabled", policy({"Action": "kms:Decrypt"}), False, "does not admit CloudWatch"),
+        ("Enabled", None, True, "not checked"),
+        ("Disabled", None, False, "is Disabled"),
+        ("PendingDeletion", None, False, "is PendingDeletion"),
+    ],
+    ids=["the stack's", "half a grant", "another account's", "disabled", "being deleted"],
+)
+def test_the_topics_key_must_be_enabled_and_admit_alarms(deploy, state, key_policy, ok, said):
+    box, doctor = deploy(CENTRAL_ONLY)
+    key = box.template.arn("TopicKey")
+    under_key = {"AttributeName": "KmsMasterKeyId", "AttributeValue": key}
+    box.client("sns").set_topic_attributes(TopicArn=box.settings.topic_arn, **under_key)
+    with Stubber(box.aws().client("kms")) as kms:  # The sandbox has no KMS.
+        kms.add_response("describe_key", {"KeyMetadata": {"KeyId": key, "Arn": key, "KeyState": state}})
+        if key_policy:
+            kms.add_response("get_key_policy", {"Policy": key_policy})
+        else:
+            kms.add_client_error("get_key_policy", "AccessDeniedException")
+        doctor()
+
+    assert (doctor.checks["alarms"]["ok"], said in doctor.checks["alarms"]["detail"]) == (ok, True)
+
+
+def test_an_alarm_whose_action_failed_fails_until_that_action_works(deploy):
+    box, doctor = deploy(CENTRAL_ONLY)
+    box.refuse("Publish", "AuthorizationError")
+    box.client("cloudwatch").set_alarm_state(AlarmName="undrift-SweepAlarm", StateValue="ALARM", StateReason="Test")
+    assert doctor()["alarms"]["detail"].endswith(f"last failed to tell {box.account.outputs['AlarmTopicArn']}")
+
+    box.client("cloudwatch").set_alarm_state(AlarmName="undrift-SweepAlarm", StateValue="OK", StateReason="Test")
+    assert doctor() == {}
 
 
 def rewrite_input(**how):

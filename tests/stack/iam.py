@@ -74,7 +74,7 @@ def _resources(service, operation, params):
         case "secretsmanager":
             return [params["SecretId"]]
         case "sns":
-            return [params["TopicArn"]]
+            return [params.get("TopicArn") or params["SubscriptionArn"].rpartition(":")[0]]
         case "sqs":
             return [arn(service, params["QueueUrl"].rpartition("/")[2])]
         case "ssm":

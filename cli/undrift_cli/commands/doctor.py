@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
+from botocore.exceptions import BotoCoreError, ClientError
 
 from undrift.alerts.phrases import span
+from undrift.aws.clients import is_transient
 from undrift.model.incident import Change
 from undrift_cli import canary as bird
 from undrift_cli.diffs import change_line, title
 from undrift_cli.errors import Exit
-from undrift_cli.health import Health, examine
+from undrift_cli.health import Health, examine, unchecked
 from undrift_cli.invocation import Writing
 from undrift_cli.probe import follow_test_alert
 from undrift_cli.terminal import COMMAND, Line, columns, indented
+
+SKIPPED = Health("skipped: the change needs an adopted resource whose tags are guarded, with no pause or open incident")
 
 
 def doctor(
@@ -31,11 +35,17 @@ def doctor(
     where, seconds, tried = cli.where, None, {}
     # These come first, since a test alert that gets through clears the note of an earlier post that did not.
     if canary and _approved(cli, planned := bird.plan_canary(cli.runtime)):
-        with cli.term.progress("Sending a test alert"):
-            tried = follow_test_alert(cli)
-        with cli.term.progress("Waiting for the function"):
-            flight = bird.fly(cli.runtime, planned)
-        tried["canary"], seconds = _judged(flight, planned), flight.seconds
+        try:
+            with cli.term.progress("Sending a test alert"):
+                tried = follow_test_alert(cli) | {"canary": SKIPPED}
+            if planned:
+                with cli.term.progress("Waiting for the function"):
+                    flight = bird.fly(cli.runtime, planned)
+                tried["canary"], seconds = _judged(flight, planned), flight.seconds
+        except (BotoCoreError, ClientError) as error:
+            if not is_transient(error):
+                raise
+            tried["canary"] = unchecked(cli, error)
     with cli.term.progress("Checking"):
         checks = dict(examine(cli)) | tried
     listed = [
@@ -48,9 +58,11 @@ def doctor(
     return Exit.of(not healthy)
 
 
-def _approved(cli: Writing, canary: bird.Canary) -> bool:
-    tag = change_line(Change(canary.ref, None, bird.VALUE), "removed again afterwards; subscribers may get an alert")
+def _approved(cli: Writing, canary: bird.Canary | None) -> bool:
     test = "Every subscriber gets a test alert."
+    if not canary:
+        return cli.approve(["", test])
+    tag = change_line(Change(canary.ref, None, bird.VALUE), "removed again afterwards; subscribers may get an alert")
     return cli.approve(["", title("~", canary.resource), *indented([tag], "    "), "", test])
 
 

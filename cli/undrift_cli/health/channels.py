@@ -1,5 +1,6 @@
-"""Whether alerts and alarms reach anyone."""
+"""Whether alerts reach anyone."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 
@@ -29,6 +30,7 @@ def subscribers(cli: Deployed) -> Health:
             faults.append(Health(f"the topic {topic} has been deleted", restore(cli)))
             continue
         faults += _lapsed(cli, topic, listed, cli.outputs.get(subscriber))
+        faults += _filtered(cli, listed, cli.outputs.get(subscriber))
         if name != "AlarmTopicArn":  # Its subscriber is only the relay.
             protocols += [each["Protocol"] for each in listed if _confirmed(each)]
     central = cli.runtime.settings.central_topic_arn
@@ -71,6 +73,15 @@ def _lapsed(cli: Deployed, topic: str, listed: list[Json], ours: str | None) -> 
         yield Health(f"{ours} is no longer subscribed", cure)
 
 
+def _filtered(cli: Deployed, listed: list[Json], ours: str | None) -> Iterator[Health]:
+    for arn in (each["SubscriptionArn"] for each in listed if each["Endpoint"] == ours and _confirmed(each)):
+        attributes = cli.aws.call("sns", "GetSubscriptionAttributes", SubscriptionArn=arn)["Attributes"]
+        if json.loads(attributes.get("FilterPolicy") or "{}"):
+            unfiltered = ("--subscription-arn", arn, "--attribute-name", "FilterPolicy", "--attribute-value", "{}")
+            cure = aws_command(cli, "sns", "set-subscription-attributes", *unfiltered)
+            yield Health(f"a filter keeps messages from {ours}", cure)
+
+
 def _subscribe(cli: Deployed, topic: str, address: str, protocol: str = "email") -> str:
     return aws_command(
         cli, "sns", "subscribe", "--topic-arn", topic, "--protocol", protocol, f"--notification-endpoint={address}"
@@ -98,24 +109,3 @@ def delivery(cli: Deployed) -> Health:
     if "SlackFunctionArn" in cli.outputs and (latest := receipt(cli.runtime.table)) and latest.error:
         faults.append(Health(f"the last post, {span(max(now - latest.at, 0))} ago, failed: {latest.error}", SLACK_CURE))
     return overall(faults, "no alert is stuck")
-
-
-def alarms(cli: Deployed) -> Health:
-    if "AlarmNames" not in cli.outputs:
-        return Health("not checked in a stack of this version")
-    names = cli.outputs["AlarmNames"].split(",")
-    described = cli.aws.pages("cloudwatch", "DescribeAlarms", "MetricAlarms", AlarmNames=names)
-    found = {alarm["AlarmName"]: alarm for alarm in described}
-    topics = {cli.outputs[name] for name in WIRING if name in cli.outputs}
-    faults = []
-    for name in names:
-        if name not in found:
-            faults.append(Health(f"{name} does not exist", restore(cli)))
-        elif not topics <= set(found[name].get("AlarmActions", ())):
-            faults.append(Health(f"{name} no longer tells every topic", restore(cli)))
-        elif not found[name]["ActionsEnabled"]:
-            cure = aws_command(cli, "cloudwatch", "enable-alarm-actions", "--alarm-names", name)
-            faults.append(Health(f"{name} is silenced", cure))
-    # What makes one fire fails another check for as long as it lasts.
-    firing = [name for name, alarm in found.items() if alarm.get("StateValue") == "ALARM"]
-    return overall(faults, f"{count(len(names), 'alarm')} armed" + (f"; firing: {', '.join(firing)}" if firing else ""))

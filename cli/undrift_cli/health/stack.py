@@ -1,9 +1,10 @@
-"""The trail, the last sweep, the dead letters and the version."""
+"""The trail, the last sweep, the two queues and the version."""
 
 from undrift import __version__
 from undrift.alerts.phrases import count, span
-from undrift.storage.sweeps import LastSweep, last_sweep
+from undrift.storage.sweeps import LastSweep, last_sweep, queue_unread_for
 from undrift_cli import trails
+from undrift_cli.health.channels import NOT_SENDING
 from undrift_cli.health.verdict import Health, aws_command
 from undrift_cli.invocation import Deployed
 
@@ -31,6 +32,14 @@ def sweep_health(sweep: LastSweep | None, now: float) -> Health:
             f"{detail}; {sweep.failed} could not be read", "Look for `Could not sweep` in the function's log."
         )
     return Health(detail)
+
+
+def rechecks(cli: Deployed) -> Health:
+    # This raises if the queue has been deleted.
+    cli.aws.call("sqs", "GetQueueAttributes", QueueUrl=cli.outputs["QueueUrl"], AttributeNames=["QueueArn"])
+    if unread := queue_unread_for(cli.runtime.table, cli.aws.clock.now()):
+        return Health(f"the function has not read its queue for {span(unread)}", NOT_SENDING)
+    return Health("no sweep's message is late")
 
 
 def dead_letters(cli: Deployed) -> Health:

@@ -2,10 +2,13 @@
 
 import json
 
+from botocore.exceptions import ClientError
+
+from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import ACCOUNT
 from undrift_sandbox.clock import timestamp
-from undrift_sandbox.gaps.table import checks
+from undrift_sandbox.gaps.table import answers, checks
 
 CLOUDWATCH = "cloudwatch"  # As a caller.
 
@@ -26,6 +29,17 @@ def run_actions(account: Account, call: Call) -> None:
         "OldStateValue": alarm.state_value,
     }
     for topic in {"ALARM": alarm.alarm_actions, "OK": alarm.ok_actions}.get(state) or ():
-        if topic in account.moto.sns.topics:
-            message = {"Subject": f'{state}: "{alarm.name}"', "Message": json.dumps(notification)}
+        message = {"Subject": f'{state}: "{alarm.name}"', "Message": json.dumps(notification)}
+        try:
             account.client("sns", CLOUDWATCH).publish(TopicArn=topic, **message)
+            summary = f"Successfully executed action {topic}"
+        except ClientError:
+            summary = f"Failed to execute action {topic}"
+        account.alarm_actions.append({"AlarmName": alarm.name, "HistoryItemType": "Action", "HistorySummary": summary})
+
+
+@answers("cloudwatch", "DescribeAlarmHistory")
+def list_actions(account: Account, call: Call) -> Json:
+    """Only one alarm's actions, the newest first."""
+    name = call.params.get("AlarmName")
+    return {"AlarmHistoryItems": [item for item in reversed(account.alarm_actions) if item["AlarmName"] == name]}
