@@ -38,7 +38,7 @@ class Exporter:
 
     def __init__(self, world):
         self.world, self.record, self._due = world, world.record, False
-        self.judge = lambda export: None
+        self.judge, self._stored = lambda export: None, None
 
     def written(self, request):
         """A subnet must be in one ACL's baseline at every moment, so a write that names an ACL is looked at at once."""
@@ -50,6 +50,11 @@ class Exporter:
 
     def take(self):
         screen, record, self._due = FileScreen(), self.record, False
+        # An export takes as long as a pass, and most writes to the table leave every baseline's bytes as they were.
+        stored = [item.get("baseline") for item in self.world.cloud.table.partitions["guard"].values()]
+        if stored == self._stored:
+            return
+        self._stored = stored
         status = run(["export", "--json"], Host(Onlooker(self.world, "export", None).aws(), screen))
         assert status == 0, screen.errors
         found = screen.data["resources"]
