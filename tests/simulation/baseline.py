@@ -85,7 +85,18 @@ class Baseline:
             seen = min(max(write.event.heard_at, write.time), write.time + SWEEP) + STALE + DELIVERY < until
             settled = (value in values and write.actor in UNDRIFT) or (set(values) == {value} and seen)
             run = [] if settled else [*run, write]
+        if item.section == "subnets" and self._passed_on(item):
+            values = [*values, None]
         return Past(tuple(dict.fromkeys(values)), run)
+
+    def _passed_on(self, item):
+        """Whether a trusted caller has moved the subnet to another holder, or an operator has accepted it there."""
+        for write in self.record.writes:
+            for each, (_, new) in write.changes.items():
+                rival = each.name == item.name and each != item and each.resource[:4] == item.resource[:4]
+                if rival and new is not None and (write.actor == TRUSTED or self._ever_accepted(each)):
+                    return True
+        return False
 
     def _surely_followed(self, write, item, until):
         """It stood for long enough, and cut nothing on the live cluster or on the adopted one.

@@ -3,7 +3,7 @@
 from tests.simulation import harms, lives
 from tests.simulation.baseline import DELIVERY
 from tests.simulation.exports import LAG
-from tests.simulation.record import CONSOLE, TRUSTED, UNDRIFT
+from tests.simulation.record import CONSOLE, TRUSTED, UNDO, UNDRIFT
 from tests.simulation.state import ANYWHERE, Rule, changes, edited, short, shown
 from tests.simulation.weather import STALE
 
@@ -72,7 +72,8 @@ class Intrusions:
         passed = item.section == "subnets" and self._moved_by_trusted(item)
         # A newcomer does not take a subnet that another baseline has.
         kept = first and any(each.name == item.name for each in self.record.exports[-1].items if each != item)
-        return bool((gone and gone.actor == TRUSTED) or passed or (item.section == "subnets" and kept))
+        # A first baseline cannot have a subnet that no longer exists, whoever deleted it.
+        return bool((gone and (first or gone.actor == TRUSTED)) or passed or (item.section == "subnets" and kept))
 
     def _moved_by_trusted(self, item):
         """Or accepted where it went."""
@@ -104,6 +105,8 @@ class Intrusions:
                 continue
             guarded = item.resource in export.resources and not lives.deletion(record, item.resource)
             if not guarded or self._accepts(item.resource) or (item.section == "web_acl" and item not in trusted.after):
+                continue
+            if record.writes_to(item)[-1].actor == UNDO:  # It was reverted, and an operator chose to have it back.
                 continue
             record.count("console edit on a trusted change that had been read")
             if export.items.get(item) == value == record.state.get(item) and not _is_alerted(record, item):

@@ -63,9 +63,11 @@ class Liveness:
     def _after_a_failed_add(self, item):
         """If an add fails, the removals do not run: here, of a rule that names a group which has been deleted."""
         if isinstance(self.state.get(item), Rule) and None in self.drift[item].values:
-            for other, past in self.drift.items():
-                due = other.resource == item.resource and self._is_to_be_reverted(other)
-                if due and put(self.state, other, past.values[-1]) is None:
+            touched = {each for write in self.record.writes for each in write.changes if each.resource == item.resource}
+            for other in sorted(each for each in touched if each.section == item.section and each not in self.state):
+                past = self.baseline.past(other)
+                due = past.run and (past.run[-1].actor == CONSOLE or self.mode == "enforce")
+                if due and any(put(self.state, other, value) is None for value in past.values):
                     return "a rule that had to come back first names a deleted group"
         return None
 

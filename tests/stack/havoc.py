@@ -65,6 +65,13 @@ class Havoc:
             getattr(ec2, f"authorize_security_group_{way}")(GroupId=group, IpPermissions=rule(3389, "0.0.0.0/0"))
             describe = getattr(ec2, f"update_security_group_rule_descriptions_{way}")
             describe(GroupId=group, IpPermissions=rule(25, PARTNER, "Changed"))
+        rules = ec2.describe_security_group_rules(Filters=[{"Name": "group-id", "Values": [self.estate.alb_group]}])
+        edited = next(one["SecurityGroupRuleId"] for one in rules["SecurityGroupRules"] if not one["IsEgress"])
+        form = {"IpProtocol": "tcp", "FromPort": 8443, "ToPort": 8443, "CidrIpv4": PARTNER}
+        ec2.modify_security_group_rules(
+            GroupId=self.estate.alb_group,
+            SecurityGroupRules=[{"SecurityGroupRuleId": edited, "SecurityGroupRule": form}],
+        )
 
     def _routes(self, caller):
         ec2, estate = self.box.client("ec2", caller), self.estate

@@ -122,7 +122,7 @@ class Forecast:
         except Unjudged as why:
             return dict.fromkeys(refs, str(why))
         left = paths.keys() - self.urgent(self.changes) if paths else ()
-        return {ref: f"{paths[ref]} is blocked, and this change may be the first step of a fix." for ref in left}
+        return {ref: f"This may be the first step of a fix for a blocked path: {paths[ref]}." for ref in left}
 
     def urgent(self, refs: Collection[str]) -> set[str]:
         """Those that no brake stops: they reopen a required path, or close an exposure that a caller made."""
