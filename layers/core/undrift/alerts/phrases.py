@@ -1,5 +1,6 @@
 """Small pieces of English, and making other people's text safe to show."""
 
+import re
 import time
 from collections.abc import Sequence
 
@@ -14,8 +15,11 @@ def clip(text: str, most: int) -> str:
 
 
 def sentence(text: str) -> str:
+    """Only a plain first word gets a capital: an id, an ARN or a host name must stay as it is."""
     text = clip(printable(text.strip()), 1000)
-    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "!", "?")) or not text else ".")
+    if re.match(r"[a-z']+[,:;.]?( |$)", text):
+        text = text[0].upper() + text[1:]
+    return text + ("" if text.endswith((".", "!", "?")) or not text else ".")
 
 
 def count(number: int, noun: str) -> str:
