@@ -9,7 +9,19 @@ from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
 from undrift.model.incident import State
-from undrift.model.resource import NEW_POLICY, Baseline, Drift, Edits, Live, Mode, Policy, Refused, key_of
+from undrift.model.resource import (
+    NEW_POLICY,
+    Baseline,
+    Drift,
+    Edits,
+    Items,
+    Live,
+    Mode,
+    Policy,
+    Refused,
+    key_of,
+    section_of,
+)
 from undrift.model.status import Guard, ResourceStatus
 from undrift.operations.commit import Revision
 from undrift.operations.trust import check_trust, with_policy
@@ -103,20 +115,27 @@ def import_baselines(
 
 def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress) -> list[Revision]:
     """A newcomer, or a resource that was made again, is adopted as it is."""
-    revisions, afresh, let_go = [], [], set()
+    afresh, let_go = [], []
+    taken: dict[str, tuple[Guard, dict[str, str | None], Items]] = {}  # With its edits and their notes.
     for guard, live, drifts in compare(runtime.aws, guards, progress):
         if live is None or guard.baseline.arrival:
             afresh.append(guard)
         elif edits := _accepted(guard, live, drifts, runtime.clock.now()):
-            new = replace(guard, baseline=guard.baseline.taking(edits, live.notes))
-            revisions.append(Revision(replace(guard, fenced=True), new, State.ACCEPTED))
-            let_go |= {(kind_of(guard.resource), d.ref) for d in drifts if d.exclusive and d.found is None}
-    # An exclusive item that one baseline lets go of enters that of the newcomer which holds it.
-    for kind in {kind for kind, _ in let_go}:
-        waiting = (
-            g for g in runtime.store.starting_with(kind.prefix) if g.baseline.arrival and g.baseline.arrival.scope
-        )
-        afresh += [g for g in waiting if any((kind, ref) in let_go for ref in g.status.ids)]
+            taken[guard.resource] = guard, dict(edits), live.notes
+            lost = (d for d in drifts if d.exclusive and d.found is None and d.ref in edits)
+            let_go += _holders(runtime, live, {drift.ref: drift.want or "" for drift in lost})
+    # An exclusive item that one baseline lets go of enters that of the resource which holds it.
+    for holder, ref, value in let_go:
+        its = holder.baseline
+        if its.arrival and its.arrival.scope:
+            afresh.append(holder)
+        elif not its.arrival and section_of(ref) in its.sections and not (ref in its.items or its.policy.ignores(ref)):
+            _, gains, _ = taken.setdefault(holder.resource, (holder, {}, {}))
+            gains[ref] = value
+    revisions = [
+        Revision(replace(old, fenced=True), replace(old, baseline=old.baseline.taking(edits, notes)), State.ACCEPTED)
+        for old, edits, notes in taken.values()
+    ]
     by_id, now = {guard.resource: guard for guard in afresh}, runtime.clock.now()
     for resource, live in read_whole(runtime.aws, by_id).items():
         guard = by_id[resource]
@@ -124,6 +143,13 @@ def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_pr
         if (guard.baseline.arrival or is_remade(guard, live)) and first.sections and not live.deleting:
             revisions.append(_first(first, live, guard, State.ACCEPTED, {}, now))
     return _checked(runtime, revisions)
+
+
+def _holders(runtime: Runtime, live: Live, lost: Items) -> list[tuple[Guard, str, str]]:
+    """Each of these exclusive items, after the record of the resource that holds it now, if that has one."""
+    notes = kind_of(live.resource).prepare(runtime.aws, live, live.items | lost).notes if lost else {}
+    holders = {ref: runtime.store.get(notes[ref]) for ref in lost if ref in notes}
+    return [(holder, ref, lost[ref]) for ref, holder in holders.items() if holder]
 
 
 def _accepted(guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> Edits:
