@@ -119,8 +119,11 @@ def test_open_incidents_and_modes_survive_the_upgrade():
             "unfixable unfixable",
             "alerted no-cause",
             "reverted",
+            "held newcomer",
         ]
-        assert {incident.id: impacts(incident) for incident in scene.incidents()} == before
+        # The stored table does not guard the cluster, and no record says who made its endpoint public.
+        assert scene.incidents()[-1].resource == estate.cluster_arn
+        assert {incident.id: impacts(incident) for incident in scene.incidents()[:-1]} == before
         assert any(sentence.startswith("Cluster DNS (UDP 53)") for told in before.values() for sentence in told)
         assert scene.operations() == ["RevokeSecurityGroupIngress"]
 

@@ -68,7 +68,7 @@ def change_line(change: Change) -> str:
     ref, none = printable(change.ref), "(empty)"
     if change.before is not None and change.after is not None:
         return f"~ {ref}: {before or none} -> {after or none}"
-    sign, value = ("+", after) if change.before is None else ("-", before)
+    sign, value = ("-", before) if change.after is None else ("+", after)
     return f"{sign} {ref}: {value}" if value else f"{sign} {ref}"
 
 
@@ -140,6 +140,8 @@ def _still_open(incident: Incident) -> str:
             return "undrift never recreates a resource. Its baseline is kept."
         case State.REMADE:
             return "It has the name of one whose deletion was not trusted. It is not guarded until someone accepts it."
+        case State.HELD if incident.reason is Reason.NEWCOMER and incident.detail:  # That says how it ends.
+            return why
         case State.HELD:
             harms = list(map(foretold, incident.harms[:MAX_HARMS]))
             return " ".join([why, *harms, "It stays until someone runs `fix` or `accept`."])

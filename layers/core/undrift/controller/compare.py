@@ -12,11 +12,12 @@ from undrift.impact.changes import on_the_network
 from undrift.kinds.base import Kind
 from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.incident import Caller, Change
-from undrift.model.resource import Baseline, Drift, Live
+from undrift.model.resource import Baseline, Drift, Live, section_of
 from undrift.model.status import Guard
 from undrift.policy.deletions import is_gone
 from undrift.policy.detect import without_controllers
 from undrift.policy.diff import diff, with_trusted
+from undrift.policy.newcomers import UNKNOWN
 
 Progress = Callable[[int], None]  # Told how many more resources are done.
 
@@ -38,16 +39,19 @@ def drift_of(guard: Guard, live: Live, sections: Collection[str]) -> list[Drift]
 
 def differences(baseline: Baseline, live: Live, sections: Collection[str]) -> list[Drift]:
     """Including what controllers have added."""
-    if baseline.items == live.items:
+    if baseline.items == live.items and not baseline.unknown:
         return []
     kind = kind_of(baseline.resource)
     inactive = kind.inactive(baseline.items, live.items)
     found = diff(baseline, live.items, sections, [section.name for section in kind.sections if section.listed_only])
-    return [_described(kind, baseline.resource, drift) for drift in found if drift.ref not in inactive]
+    found = [drift for drift in found if drift.ref not in inactive and drift.ref not in baseline.unknown]
+    unknown = (ref for ref in baseline.unknown if section_of(ref) in sections and not baseline.policy.ignores(ref))
+    found += [Drift(ref, None, live.items.get(ref), obstacle=UNKNOWN) for ref in unknown]
+    return [_described(kind, baseline.resource, drift) for drift in found]
 
 
 def _described(kind: Kind, resource: str, drift: Drift) -> Drift:
-    section, obstacle = kind.section(drift.ref), kind.obstacle(drift.ref, drift.found, drift.want)
+    section, obstacle = kind.section(drift.ref), drift.obstacle or kind.obstacle(drift.ref, drift.found, drift.want)
     return replace(
         drift,
         obstacle=obstacle,

@@ -17,7 +17,7 @@ from undrift.model.event import Event
 from undrift.model.incident import Caller, State
 from undrift.model.resource import Drift, Live, edited
 from undrift.model.status import Guard
-from undrift.policy import deletions, incidents, newcomers, transitions
+from undrift.policy import deletions, events, incidents, newcomers, transitions
 from undrift.storage.queue import Locate, Recheck
 
 
@@ -51,14 +51,19 @@ def watch(runtime: Runtime, guard: Guard, live: Live, now: float) -> None:
     """Brings what a newcomer is compared with up to date."""
     arrival, kind = guard.baseline.arrival, kind_of(guard.resource)
     assert arrival
+    traits = newcomers.Traits(
+        [section.name for section in kind.sections if section.exclusive],
+        [section.name for section in kind.sections if section.listed_only],
+        partial(exposing, guard.resource),
+    )
     if not arrival.read_at:
-        newcomers.first_read(guard, live, [ref for ref in live.items if kind.section(ref).exclusive], now)
+        newcomers.first_read(guard, live, traits, now)
     newcomers.note_creator(guard)
     if (newcomers.lookup_due(guard) or now + 1) <= now:
         ask_about_resource(runtime, guard, now)
         newcomers.note_creator(guard)
-    if arrival.scope:
-        newcomers.disown(guard, exposing(guard.resource, guard.baseline.items), partial(trusts, guard.baseline), now)
+    events.resolve_ids(guard, live, guard.baseline.sections, now)
+    newcomers.disown(guard, live, traits, partial(trusts, guard.baseline), now)
 
 
 def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> bool:
@@ -72,6 +77,9 @@ def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], n
             runtime.queue.send([Locate(guard.resource)], quiet - now)
         status.adopt_at = quiet
         return now >= quiet + timers.SETTLED
+    if now < arrival.read_at + timers.DELIVERY:  # The events of what the first read showed may still come.
+        status.adopt_at = arrival.read_at + timers.DELIVERY
+        return False
     creator = status.creator
     trusted = bool(creator and (trusts(guard.baseline, creator.caller) or is_eks(creator.caller)))
     status.adopt_at = max(newcomers.ready_at(guard, trusted), now + timers.DELIVERY / 2 if live.busy else 0)
@@ -79,7 +87,7 @@ def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], n
         return False
     if not runtime.scopes.get(arrival.scope):  # It was placed there while someone forgot that scope.
         return True
-    if not _succeeds_deleted(runtime, guard, now):
+    if not _succeeds_deleted(runtime, guard, now) and newcomers.is_accounted_for(guard, drifts, trusted):
         _adopt(runtime, guard, live, drifts, trusted, now)
     return False
 

@@ -1,6 +1,7 @@
 """Asking CloudTrail's history who made a change whose event has not come. It is slow, so no repair waits for it."""
 
 from collections.abc import Collection, Sequence
+from math import inf
 
 from undrift.controller.runtime import Runtime
 from undrift.kinds.events import look_up
@@ -28,12 +29,16 @@ def ask_history(runtime: Runtime, guard: Guard, drifts: Sequence[Drift], now: fl
 def ask_about_resource(runtime: Runtime, guard: Guard, now: float) -> None:
     """Who deleted it; or who made a newcomer, and who has changed it since."""
     status = guard.status
+    answered = False
     if status.missing_since:
         # An earlier call deleted an earlier resource of the same name.
         _hear(runtime, guard, (), max([now - LOOK_BACK, *status.read_at.values()]) - timers.SETTLE, True, now)
-    else:
-        _hear(runtime, guard, guard.baseline.sections, now - LOOK_BACK, True, now)
-    status.lookup = Lookup(now)
+    elif arrival := guard.baseline.arrival:
+        complete_from = _hear(runtime, guard, guard.baseline.sections, now - LOOK_BACK, True, now)
+        # An answer that was cut short has to reach its creation, or else well before the read that found it.
+        made_at = max((e.at for e in status.events if e.effect.born), default=arrival.read_at - timers.HISTORY)
+        answered = complete_from <= max(made_at, now - LOOK_BACK)
+    status.lookup = Lookup(now, now if answered else status.lookup.answered_at)
 
 
 def _hear(runtime: Runtime, guard: Guard, sections: Collection[str], since: float, whole: bool, now: float) -> float:
@@ -43,7 +48,7 @@ def _hear(runtime: Runtime, guard: Guard, sections: Collection[str], since: floa
         found = look_up(runtime.aws, kind_of(resource), resource, other_names(guard), sections, since, role, whole)
     except Exception:
         log.warning("CloudTrail's history did not answer", exc_info=True, extra={"resource": resource})
-        return now
+        return inf
     # Calls from before its creation were on an earlier resource of the same name.
     born_at = max(
         (event.at for event in found.causes if event.effect.born and not guard.status.missing_since), default=0

@@ -52,9 +52,11 @@ def can_cut(resource: str, changes: Sequence[Change]) -> bool:
 
 
 def exposing(resource: str, items: Items) -> set[str]:
-    """The rules that open a port other than TCP 80 or 443 to the internet."""
+    """The rules that open a port other than TCP 80 or 443 to the internet, and what the kind calls an exposure."""
     if not is_group(resource):
-        return set()
+        inactive = kind_of(resource).inactive(items, items)
+        added = [Change(ref, None, value) for ref, value in items.items() if ref not in inactive]
+        return {item.ref for finding in _always_exposed(resource, added) for item in finding.items}
     from undrift.impact.exposure import WEB, admitted
 
     return {ref for ref, value in items.items() if admitted([{ref: value}], WEB)}

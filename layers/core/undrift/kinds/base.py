@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds.controllers import is_eks, names_a_cluster
-from undrift.model.event import Effect
+from undrift.model.event import UNSHOWN, Effect
 from undrift.model.finding import Culprit, Finding, FindingKind
 from undrift.model.incident import Caller, Change
 from undrift.model.plan import Failure, Plan, Step
-from undrift.model.resource import Baseline, Items, Live, key_of, section_of
+from undrift.model.resource import Baseline, Edits, Items, Live, key_of, section_of
 
 
 class Item(Struct, frozen=True):
@@ -335,8 +335,11 @@ def items_of(section: str, items: Iterable[Item]) -> Items:
     return {f"{section}/{key}": value for key, value in (item.text() for item in items)}
 
 
-def creation(service: str, name: str, resource: Callable[[LoggedRequest], str]) -> Call:
-    return Call(service, name, lambda request: [Effect(resource(request), born=True)])
+def born(resource: str, initial: Edits, *complete: str) -> Effect:
+    """A creation's effect. CloudTrail masks some keys, and a section with such a key is not known in full."""
+    shown = {ref: value for ref, value in initial.items() if key_of(ref) != UNSHOWN}
+    masked = {section_of(ref) for ref in initial.keys() - shown.keys()}
+    return Effect(resource, born=True, initial=shown, complete=tuple(name for name in complete if name not in masked))
 
 
 def deletion(service: str, name: str, resource: Callable[[LoggedRequest], str]) -> Call:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from undrift.aws.clients import Aws, Json, batches
-from undrift.aws.fields import Fields, LoggedRequest
+from undrift.aws.fields import HIDDEN, Fields, LoggedRequest
 from undrift.kinds.base import Call, Item, Reading, Section, Selector, Shape, called
 from undrift.kinds.controllers import CONTROLLER_KEYS
 from undrift.model.event import UNSHOWN, Effect
@@ -87,6 +87,10 @@ def tagged(resources: Iterable[str], wrote: Mapping[str, str | None], **more: An
     shown = {f"tags/{key}": value for key, value in wrote.items() if key != UNSHOWN and not reserved(key)}
     vague = UNSHOWN in wrote or not (wrote or more.get("cleared"))
     return (Effect(resource, shown, vague=vague, **more) for resource in resources)
+
+
+def initial_tags(tags: Mapping[str, str | None]) -> dict[str, str | None]:
+    return {f"tags/{UNSHOWN if key in HIDDEN else key}": value for key, value in tags.items() if not reserved(key)}
 
 
 def added(tags: Fields) -> dict[str, str | None]:

@@ -29,6 +29,8 @@ class Effect(Struct, frozen=True, omit_defaults=True):
     creates: bool = False  # The call fails if its items already exist.
     update: str = ""  # The update that the call started.
     born: bool = False  # It made the resource.
+    initial: dict[str, str | None] = {}  # What it made the resource with, as far as the record shows.
+    complete: tuple[str, ...] = ()  # The sections that had no other items then.
     orphans: tuple[str, str] | None = None  # It removed what items point to: their value before, and after.
     among: str = ""  # The start of the ids of the resources that `target` may name.
 

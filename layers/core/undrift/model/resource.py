@@ -72,10 +72,12 @@ NEW_POLICY = Policy(Mode.PROTECT)
 
 
 class Arrival(Struct, frozen=True, omit_defaults=True):
-    """Of a newcomer, which is watched and never written. Its baseline is only what it was first seen to hold."""
+    """Of a newcomer, which is watched and never written. Its baseline is provisional."""
 
-    read_at: float = 0  # When that was.
+    read_at: float = 0  # When it was first read.
     scope: str = ""  # The adopted cluster or VPC that it has been found in.
+    set_aside: dict[str, str | None] = {}  # What that read showed of the items that are not taken from it.
+    unknown: tuple[str, ...] = ()  # Those of them with no known value to go back to. Each is drift, whatever it holds.
 
 
 class Baseline(Struct, frozen=True, omit_defaults=True):
@@ -94,6 +96,10 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     arrival: Arrival | None = None
     imported_at: float = 0
     unapplied: dict[str, str | None] = {}  # The live values that this import asked to change.
+
+    @property
+    def unknown(self) -> tuple[str, ...]:
+        return self.arrival.unknown if self.arrival else ()
 
     def taking(self, edits: Edits, notes: Items) -> "Baseline":
         """The next revision, with these live values. An item that goes loses its pin."""

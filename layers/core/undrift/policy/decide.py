@@ -10,7 +10,7 @@ from undrift.model.decision import Decision, Follow, Objection, Question, Report
 from undrift.model.incident import Reason
 from undrift.model.resource import Arrival, Drift, Edits, Mode
 from undrift.model.status import Guard, ItemStatus
-from undrift.policy.newcomers import is_kept_out
+from undrift.policy.newcomers import WAITS, is_kept_out
 
 
 class Situation(Struct, frozen=True):
@@ -137,7 +137,7 @@ class _Case(Struct):
         """Nothing is written or followed, and nothing is said of a resource that may be no concern of undrift's."""
         item, exposes = self.item, self.drift.ref in self.situation.exposing
         if arrival.scope and (item.hold or is_kept_out(self.guard, item, exposes)):
-            return Report(Reason.NEWCOMER)
+            return Report(Reason.NEWCOMER, WAITS if self.drift.ref in self.guard.baseline.unknown else "")
         return Wait(self.now + timers.DELIVERY if arrival.scope and exposes and not item.attribution else 0)
 
     def await_cause(self) -> Decision | None:

@@ -47,7 +47,7 @@ def detect(
     if not live.busy:  # A running update shows the old values, though its call has been made.
         status.read_at |= dict.fromkeys(sections, now)
     status.missing_since = 0
-    events.prune(status, now)
+    events.prune(guard, now)
     return drifts
 
 
@@ -57,7 +57,7 @@ def explain(guard: Guard, drifts: list[Drift], trusts: Trusts, now: float) -> li
     remaining = []
     for drift in drifts:
         wanted, stored = guard.wanted(drift.ref), guard.baseline.items.get(drift.ref)
-        if drift.found == wanted == stored:
+        if drift.found == wanted == stored and drift.ref not in guard.baseline.unknown:
             _end(guard.status, drift.ref, accepted=False)
         else:
             remaining.append(replace(drift, want=stored if wanted == drift.found else wanted))

@@ -3,29 +3,42 @@
 It is watched from its creation, against what it was first seen to hold, so every later change has its own caller.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.event import UNSHOWN, Event
 from undrift.model.incident import Caller
-from undrift.model.resource import Drift, Edits, Live
+from undrift.model.resource import Drift, Edits, Items, Live, edited, section_of
 from undrift.model.status import Attribution, Guard, ItemStatus
 from undrift.policy import transitions
 from undrift.policy.attribution import Trusts, latest
+
+UNKNOWN = "no earlier value is known"
+WAITS = "Where no earlier value is known, `fix` writes nothing, and the resource is not guarded until `accept`."
+
+
+class Traits(NamedTuple):
+    """What a newcomer's kind says of its items."""
+
+    exclusive: Collection[str]  # Sections.
+    listed_only: Collection[str]  # Sections. Leaving one of their items out of a baseline would leave it unguarded.
+    exposing: Callable[[Items], Collection[str]]
 
 
 def _call(event: Event, value: str | None = None) -> Attribution:
     return Attribution(event.caller, event.call, event.id, event.at, value)
 
 
-def first_read(guard: Guard, live: Live, exclusive: Collection[str], now: float) -> None:
+def first_read(guard: Guard, live: Live, traits: Traits, now: float) -> None:
     """Another baseline may still have an exclusive item, so each of those starts as drift."""
     baseline = guard.baseline
     assert baseline.arrival
+    exclusive = {ref: value for ref, value in live.items.items() if section_of(ref) in traits.exclusive}
     items = {ref: value for ref, value in live.items.items() if ref not in live.others and ref not in exclusive}
-    arrival = replace(baseline.arrival, read_at=now)
+    arrival = replace(baseline.arrival, read_at=now, set_aside=exclusive)
     guard.baseline = replace(
         baseline.taking(items, live.notes), arrival=arrival, vpc=live.vpc, names=live.names, born=live.born
     )
@@ -45,35 +58,89 @@ def is_intruder(guard: Guard, caller: Caller) -> bool:
     )
 
 
-def disown(guard: Guard, exposing: Collection[str], trusts: Trusts, now: float) -> bool:
-    """Takes out what the first read showed of console edits, and of exposures that no trusted caller made."""
-    baseline, status = guard.baseline, guard.status
-    assert baseline.arrival
-    early = [event for event in status.events if event.at <= baseline.arrival.read_at]
-    # Until the history has had time to say who made it, nobody is taken not to have been trusted.
-    known = bool(status.creator) or status.lookup.asked_at >= baseline.arrival.read_at + timers.LOOKUPS[1]
+def disown(guard: Guard, live: Live, traits: Traits, trusts: Trusts, now: float) -> None:
+    """Takes out what the first read showed of console edits, and of exposures that no trusted call names.
+
+    Events come late and in any order, so each pass works this out afresh from that read.
+    """
+    baseline, status, arrival = guard.baseline, guard.status, guard.baseline.arrival
+    assert arrival
+    first = edited(baseline.items, arrival.set_aside)
+    born_at = status.creator.at if status.creator else 0
+    early = [event for event in status.events if born_at <= event.at <= arrival.read_at]
+    intrusions = [event for event in early if is_intruder(guard, event.caller)]
+    others = [event for event in early if not is_intruder(guard, event.caller)]
+    named = (ref for event in early for ref in (*event.effect.initial, *event.effect.wrote, *event.resolved))
+    # In these two, UNSHOWN stands for a value that is not known.
+    so_far = baseline.items | dict.fromkeys(arrival.unknown, UNSHOWN)
     edits: dict[str, str | None] = {}
-    for ref in {
-        *exposing,
-        *(ref for event in early for ref in (*event.effect.wrote, *event.resolved)),
-    } - status.items.keys():
-        value = baseline.items.get(ref)
-        event = next((event for event in latest(early, ref) if event.wrote(ref) in (value, UNSHOWN)), None)
-        by = _call(event, value) if event else status.creator and replace(status.creator, value=value)
-        exposed = ref in exposing and known and not (by and trusts(by.caller, ref))
-        if exposed or (event and is_intruder(guard, event.caller)):
-            before = None if exposed else _written_before(guard, early, ref)
-            if before != value:
-                edits[ref] = before
-                transitions.disowned(status, ref, value, by, now)
-    if edits:
-        guard.baseline = baseline.taking(edits, {})
-    return bool(edits)
+    culprits: dict[str, Event | None] = {}  # For the items that are to be held.
+    for ref in {*first, *arrival.set_aside, *named}:
+        if suspects := [event for event in intrusions if _may_have_left(event, ref, first.get(ref))]:
+            culprits[ref] = suspects[-1]
+        doubted = suspects or ref in arrival.set_aside or _belies(first.get(ref), latest(others, ref), ref)
+        if doubted and section_of(ref) not in traits.exclusive:
+            before = _value_before(ref, others, intrusions)
+            edits[ref] = so_far.get(ref) if before == UNSHOWN and ref in arrival.set_aside else before
+    # Whom to trust is the scope's to say.
+    items = {ref: value for ref, value in edited(first, edits).items() if value != UNSHOWN}
+    for ref in traits.exposing(items) if arrival.scope else ():
+        authors = [event for event in others if _written(event, ref) in (items[ref], UNSHOWN) and _states(event, ref)]
+        if not any(trusts(event.caller, ref) for event in authors) and (authors or _is_overdue(guard, now)):
+            edits[ref] = UNSHOWN if section_of(ref) in traits.listed_only else None
+            culprits[ref] = culprits.get(ref) or next(reversed(authors), None)
+
+    for ref, value in edits.items():
+        found = live.items.get(ref)
+        # An item that has changed again since the first read is judged by that change.
+        standing = ref in culprits and found == first.get(ref)
+        if value not in (so_far.get(ref), found) and (standing or value == UNSHOWN):
+            by = culprits[ref] if standing else None
+            transitions.disowned(status, ref, found, _call(by, found) if by else None, now)
+    set_aside = {ref: first.get(ref) for ref, value in edits.items() if value != first.get(ref)}
+    unknown = tuple(sorted(ref for ref, value in edits.items() if value == UNSHOWN))
+    arrival = replace(arrival, set_aside=arrival.set_aside | set_aside, unknown=unknown)
+    revised = replace(baseline.taking(edits | dict.fromkeys(unknown), live.notes), arrival=arrival)
+    if (revised.items, arrival) != (baseline.items, baseline.arrival):
+        guard.baseline = revised
 
 
-def _written_before(guard: Guard, events: Iterable[Event], ref: str) -> str | None:
-    earlier = latest((event for event in events if not is_intruder(guard, event.caller)), ref)
-    return next((event.wrote(ref) for event in earlier if event.wrote(ref) != UNSHOWN), None)
+def _may_have_left(event: Event, ref: str, value: str | None) -> bool:
+    if event.names(ref):
+        return event.wrote(ref) in (value, UNSHOWN)
+    if any(write.key for write in event.effect.by_id):  # No record says what an item edited in place used to be.
+        return value is None and section_of(ref) in event.sections
+    return event.might_explain(ref, value)
+
+
+def _belies(value: str | None, last: Sequence[Event], ref: str) -> bool:
+    """Whether the last calls on an item left another value than was read: the read is stale, or a call is unheard."""
+    return value is not None and bool(last) and all(event.wrote(ref) not in (value, UNSHOWN) for event in last)
+
+
+def _states(event: Event, ref: str) -> bool:
+    return event.names(ref) or ref in event.effect.initial or section_of(ref) in event.effect.complete
+
+
+def _written(event: Event, ref: str) -> str | None:
+    return event.effect.initial.get(ref) if event.effect.born else event.wrote(ref)
+
+
+def _value_before(ref: str, others: Sequence[Event], intrusions: Sequence[Event]) -> str | None:
+    """What the item would hold but for the intrusions. UNSHOWN if no record says."""
+    if stating := latest(others, ref) or [event for event in others if _states(event, ref)]:
+        return _written(stating[-1], ref)
+    earliest = min((event for event in intrusions if event.names(ref)), key=lambda event: event.at, default=None)
+    return None if earliest and earliest.effect.creates else UNSHOWN
+
+
+def _is_overdue(guard: Guard, now: float) -> bool:
+    """Whether the calls from before the first read have had their time. If the creation's is lost, so may they be."""
+    arrival, status = guard.baseline.arrival, guard.status
+    assert arrival
+    if status.creator:
+        return now >= arrival.read_at + timers.DELIVERY
+    return status.lookup.asked_at >= arrival.read_at + timers.LOOKUPS[1]
 
 
 def is_kept_out(guard: Guard, item: ItemStatus, exposes: bool) -> bool:
@@ -83,20 +150,32 @@ def is_kept_out(guard: Guard, item: ItemStatus, exposes: bool) -> bool:
     return not by.trusted and (exposes or is_intruder(guard, by.caller))
 
 
-def _unexplained_since(guard: Guard) -> float:
-    """The latest time at which it may have been edited with no event heard. Zero if there is none."""
+def _unexplained_since(guard: Guard, later: bool) -> float:
+    """The latest time at which it may have been edited with no event heard. Zero if there is none.
+
+    Without `later`, only the first read counts.
+    """
     arrival, status = guard.baseline.arrival, guard.status
     assert arrival
     untouched = status.creator is not None and arrival.read_at - status.creator.at <= timers.UNTOUCHED
-    unexplained = (item.since for item in status.items.values() if item.drifting and not item.attribution)
+    unexplained = (item.since for item in status.items.values() if later and item.drifting and not item.attribution)
     return max([0 if untouched else arrival.read_at, *unexplained])
 
 
 def lookup_due(guard: Guard) -> float | None:
-    arrival = guard.baseline.arrival
-    if not arrival or not arrival.scope or not (since := _unexplained_since(guard)) or guard.status.missing_since:
+    arrival, status = guard.baseline.arrival, guard.status
+    if not arrival or not arrival.scope or status.missing_since:
         return None
-    return next((since + after for after in timers.LOOKUPS if since + after > guard.status.lookup.asked_at), None)
+    doubts = filter(None, (_unexplained_since(guard, later) for later in (False, True)))
+    open_doubts = (since for since in doubts if status.lookup.answered_at < since + timers.HISTORY)
+    return min((_next_question(since, status.lookup.asked_at) for since in open_doubts), default=None)
+
+
+def _next_question(since: float, asked_at: float) -> float:
+    """The last one is repeated until it is answered."""
+    overdue = asked_at - since - timers.HISTORY
+    again = asked_at + (timers.backoff(overdue) if overdue < timers.HISTORY else timers.HISTORY)
+    return next((since + after for after in timers.LOOKUPS if since + after > asked_at), again)
 
 
 def last_call(guard: Guard, by: Caller | None = None) -> float:
@@ -111,20 +190,30 @@ def ready_at(guard: Guard, trusted: bool) -> float:
     assert arrival
     if not trusted or not status.creator:
         return max([arrival.read_at, *(item.since for item in status.items.values())]) + timers.SETTLED
-    # A later change that nobody is known to have made stays drift. Only the first read has to be vouched for.
-    vouched = arrival.read_at - status.creator.at <= timers.UNTOUCHED
-    return max(
-        last_call(guard, status.creator.caller) + timers.QUIET, 0 if vouched else arrival.read_at + timers.HISTORY
-    )
+    return last_call(guard, status.creator.caller) + timers.QUIET
+
+
+def is_accounted_for(guard: Guard, drifts: Iterable[Drift], trusted: bool) -> bool:
+    """Whether every item has a value to take, and the history has shown any call whose event may have been lost."""
+    status = guard.status
+    if any(drift.ref in guard.baseline.unknown and not status.items[drift.ref].trusted for drift in drifts):
+        return False
+    # Of a trusted caller's resource, a later change that nobody is known to have made stays drift.
+    since = _unexplained_since(guard, later=not trusted)
+    return not since or status.lookup.answered_at >= since + timers.HISTORY
 
 
 def first_items(guard: Guard, drifts: Iterable[Drift], claimed: Collection[str], trusted: bool) -> Edits:
     """The changes since the first read that its baseline takes. After an hour, that is all that is not kept out."""
-    creator, edits = guard.status.creator, {}
+    arrival, creator, edits = guard.baseline.arrival, guard.status.creator, {}
+    assert arrival
     for drift in drifts:
         item = guard.status.items[drift.ref]
         by = item.attribution
-        vouched = by.trusted or bool(creator and by.caller.arn == creator.caller.arn) if by else drift.exclusive
+        if by:
+            vouched = by.trusted or bool(creator and by.caller.arn == creator.caller.arn)
+        else:
+            vouched = drift.exclusive and drift.ref in arrival.set_aside
         if drift.ref not in claimed:
             taken = (vouched or not trusted) and (not item.hold or bool(by and by.trusted))
             edits[drift.ref] = drift.found if taken else guard.wanted(drift.ref)

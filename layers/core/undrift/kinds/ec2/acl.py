@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, creation, deletion
+from undrift.kinds.base import Call, Footprint, Hazard, Item, Reading, Section, Shape, deletion
 from undrift.kinds.ec2 import acl_order
 from undrift.kinds.ec2.acl_order import Action, EntryWrite
 from undrift.kinds.ec2.associations import Associations, Holders
-from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
+from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_creation, ec2_id, ec2_tags
 from undrift.kinds.values import fields_of, service_from
 from undrift.model.event import Effect
 from undrift.model.finding import FindingKind
@@ -220,7 +220,7 @@ class NetworkAcl(Ec2Kind):
         ),
         ec2_tags(*TERRAFORM),
     )
-    creations = (creation("ec2", "CreateNetworkAcl", lambda r: r.response["networkAcl"]["networkAclId"].text),)
+    creations = (ec2_creation("CreateNetworkAcl", lambda reply: reply["networkAcl"]["networkAclId"], {}, *DIRECTIONS),)
     deletions = (
         deletion("ec2", "DeleteNetworkAcl", lambda r: r.params["networkAclId"].text),
         Call("ec2", "DeleteVpc", lambda r: [Effect(r.params["vpcId"].text, among="acl-")]),

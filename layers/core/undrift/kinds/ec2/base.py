@@ -1,15 +1,26 @@
 """What the EC2 kinds share: how they are described, and their tags."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Kind, Section, Selector
-from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
+from undrift.aws.fields import Fields, LoggedRequest
+from undrift.kinds.base import Call, Kind, Section, Selector, born
+from undrift.kinds.tags import (
+    TAGS,
+    Tagging,
+    added,
+    initial_tags,
+    removed,
+    tag_calls,
+    tag_items,
+    tag_list,
+    tag_reading,
+    tagged,
+)
 from undrift.model.event import Effect
-from undrift.model.resource import Live
+from undrift.model.resource import Items, Live
 
 DIRECTIONS = ("ingress", "egress")  # The sections of an ACL or a group that hold its rules.
 
@@ -46,6 +57,18 @@ def ec2_tags(*terraform: str) -> Section:
         plan=TAGGING.plan,
         writes=("ec2:CreateTags", "ec2:DeleteTags"),
     )
+
+
+def ec2_creation(name: str, resource: Callable[[Fields], Fields], initial: Items | None = None, *complete: str) -> Call:
+    """`resource` finds the id in the reply. The rest is what EC2 gives every new one, besides the request's tags."""
+
+    def effects(request: LoggedRequest) -> Iterator[Effect]:
+        items: dict[str, str | None] = {**(initial or {})}
+        for specification in request.params["tagSpecificationSet"].each():
+            items |= initial_tags(added(specification["tags"]))
+        yield born(resource(request.response).text, items, "tags", *complete)
+
+    return Call("ec2", name, effects)
 
 
 def ec2_id(prefix: str) -> str:

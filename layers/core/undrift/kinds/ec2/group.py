@@ -7,9 +7,9 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Footprint, Reading, Section, Shape, called, creation
+from undrift.kinds.base import Footprint, Reading, Section, Shape, called
 from undrift.kinds.controllers import controller_owned
-from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_id, ec2_tags
+from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_creation, ec2_id, ec2_tags
 from undrift.kinds.ec2.group_calls import DELETION, rule_calls
 from undrift.kinds.ec2.rules import INTERNET, Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
 from undrift.kinds.tags import tag_items, tag_reading
@@ -201,7 +201,10 @@ class SecurityGroup(Ec2Kind):
         _rules("egress", "IpPermissionsEgress"),
         replace(ec2_tags(*TERRAFORM), parse=_tags),
     )
-    creations = (creation("ec2", "CreateSecurityGroup", lambda r: r.response["groupId"].text),)
+    # In a VPC with IPv6 it has a second egress rule, which the record does not show.
+    creations = (
+        ec2_creation("CreateSecurityGroup", lambda reply: reply["groupId"], {"egress/all 0.0.0.0/0": ""}, "ingress"),
+    )
     deletions = (DELETION,)
     reads = ("ec2:DescribeSecurityGroups",)
     errors: ClassVar = {

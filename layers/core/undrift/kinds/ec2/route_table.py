@@ -6,9 +6,9 @@ from typing import ClassVar, NamedTuple, Self
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, creation, deletion
+from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, deletion
 from undrift.kinds.ec2.associations import Associations
-from undrift.kinds.ec2.base import Ec2Kind, ec2_id, ec2_tags
+from undrift.kinds.ec2.base import Ec2Kind, ec2_creation, ec2_id, ec2_tags
 from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Failure, Plan, Step
@@ -274,7 +274,7 @@ class RouteTable(Ec2Kind):
         ),
         ec2_tags(*TERRAFORM),
     )
-    creations = (creation("ec2", "CreateRouteTable", lambda r: r.response["routeTable"]["routeTableId"].text),)
+    creations = (ec2_creation("CreateRouteTable", lambda reply: reply["routeTable"]["routeTableId"], {}, "routes"),)
     deletions = (deletion("ec2", "DeleteRouteTable", lambda r: r.params["routeTableId"].text),)
     reads = ("ec2:DescribeRouteTables",)
     errors: ClassVar = {

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from undrift.aws.clients import Aws
-from undrift.kinds.base import Footprint, creation, deletion
-from undrift.kinds.ec2.base import Ec2Kind, ec2_id, ec2_tags
+from undrift.kinds.base import Footprint, deletion
+from undrift.kinds.ec2.base import Ec2Kind, ec2_creation, ec2_id, ec2_tags
 
 
 class Vpc(Ec2Kind):
@@ -26,7 +26,7 @@ class Subnet(Ec2Kind):
     link = "vpcconsole/home?region={region}#SubnetDetails:subnetId={id}"
     noun, id_filter = "Subnet", "subnet-id"
     sections = (ec2_tags("aws_subnet", "aws_default_subnet"),)
-    creations = (creation("ec2", "CreateSubnet", lambda r: r.response["subnet"]["subnetId"].text),)
+    creations = (ec2_creation("CreateSubnet", lambda reply: reply["subnet"]["subnetId"]),)
     deletions = (deletion("ec2", "DeleteSubnet", lambda r: r.params["subnetId"].text),)
     reads = ("ec2:DescribeSubnets",)
 

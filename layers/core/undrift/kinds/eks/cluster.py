@@ -15,13 +15,14 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
+    born,
     called,
-    creation,
     deletion,
     switched_off,
 )
 from undrift.kinds.ec2.rules import INTERNET
 from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, cluster_names, described, eks_arn, eks_tags
+from undrift.kinds.tags import added_map, initial_tags
 from undrift.kinds.values import one_of, switch
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.finding import FindingKind
@@ -36,6 +37,7 @@ NODES, PODS = "settings/remote_node_cidrs", "settings/remote_pod_cidrs"
 PROTECTION, UPGRADES = "settings/deletion_protection", "settings/upgrade_policy"
 AUTHENTICATION = "settings/authentication_mode"
 
+UNSET = {NODES: "", PODS: "", PUBLIC_CIDRS: "", PROTECTION: "false"}
 REMOTE = {NODES: "remoteNodeNetworks", PODS: "remotePodNetworks"}
 LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
 HYBRID_RANGES = [IPv4Network(c) for c in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
@@ -103,15 +105,21 @@ def _present(found: Json, section: str) -> Items:
 
 
 def _parse_settings(found: Json) -> Reading:
-    unset = {NODES: "", PODS: "", PUBLIC_CIDRS: "", PROTECTION: "false"}
     config = found.get("kubernetesNetworkConfig", {})
     network = KubernetesNetwork(config.get("ipFamily") == "ipv6", config.get("serviceIpv4Cidr", ""))
-    return Reading(unset | _present(found, "settings"), details=(network,))
+    return Reading(UNSET | _present(found, "settings"), details=(network,))
 
 
 def _cluster(request: LoggedRequest) -> str:
     name = request.params["name"].text
     return request.arn("eks", f"cluster/{name}") if name else ""
+
+
+def _created(request: LoggedRequest) -> Iterator[Effect]:
+    # The reply describes the cluster, with the defaults that the request left out.
+    reply = request.response["cluster"]
+    settings = {**(UNSET if reply else {}), **_given(request.params), **_given(reply)}
+    yield born(_cluster(request), settings | initial_tags(added_map(request.params["tags"])), "logging", "tags")
 
 
 def _updated(request: LoggedRequest) -> Iterator[Effect]:
@@ -281,7 +289,7 @@ class EksCluster(EksKind):
     pattern, arn, label = eks_arn(r"cluster/[\w-]+"), "eks:cluster/", "{path[1]}"
     link = "eks/home?region={region}#/clusters/{path[1]}"
     sections = (SETTINGS, LOGGING, eks_tags("aws_eks_cluster"))
-    creations = (creation("eks", "CreateCluster", _cluster),)
+    creations = (Call("eks", "CreateCluster", _created),)
     deletions = (deletion("eks", "DeleteCluster", _cluster),)
     reads = ("eks:DescribeCluster", "eks:DescribeUpdate", "eks:ListClusters")
 

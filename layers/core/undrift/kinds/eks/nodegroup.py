@@ -16,12 +16,13 @@ from undrift.kinds.base import (
     Section,
     Shape,
     Unmapped,
+    born,
     called,
-    creation,
     items_of,
 )
 from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, described, eks_arn, eks_tags
 from undrift.kinds.eks.cluster import EksCluster
+from undrift.kinds.tags import added_map, initial_tags
 from undrift.model.event import Effect
 from undrift.model.finding import FindingKind
 from undrift.model.incident import Change
@@ -133,6 +134,19 @@ def _name(request: LoggedRequest) -> str:
     # A nodegroup's ARN ends in an id that requests do not have.
     cluster, name = request.params["clusterName"].text or request.params["name"].text, request.params["nodegroupName"]
     return f"{cluster}/{name.text}" if name else ""
+
+
+def _created(request: LoggedRequest) -> Iterator[Effect]:
+    asked, made = request.params, request.response["nodegroup"]
+    labels = {f"labels/{key}": value.value for key, value in asked["labels"].pairs()}
+    # Only the reply has the bounds that the request left out.
+    items = {
+        **_bounds(made["scalingConfig"]),
+        **labels,
+        **_taints(asked["taints"]),
+        **initial_tags(added_map(asked["tags"])),
+    }
+    yield born(made["nodegroupArn"].text, items, "labels", "taints", "tags")
 
 
 def _updated(request: LoggedRequest) -> Iterator[Effect]:
@@ -247,7 +261,7 @@ class Nodegroup(EksKind):
     pattern, arn, label = eks_arn(r"nodegroup/[\w-]+/[\w-]+/[\w-]+"), "eks:nodegroup/", "{path[1]}/{path[2]}"
     link = "eks/home?region={region}#/clusters/{path[1]}/nodegroups/{path[2]}"
     sections = (SETTINGS, LABELS, TAINTS, eks_tags("aws_eks_node_group"))
-    creations = (creation("eks", "CreateNodegroup", lambda r: r.response["nodegroup"]["nodegroupArn"].text),)
+    creations = (Call("eks", "CreateNodegroup", _created),)
     deletions = (Call("eks", "DeleteNodegroup", lambda r: [Effect(_name(r), among=r.arn("eks", "nodegroup/"))]),)
     reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate", "eks:ListNodegroups")
 

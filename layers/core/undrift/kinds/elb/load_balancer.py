@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, batches, error_code, halving
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Kind, Reading, Section, Selector, Shape, called, deletion
+from undrift.kinds.base import Call, Footprint, Item, Kind, Reading, Section, Selector, Shape, born, called, deletion
 from undrift.kinds.controllers import BALANCER_CONTROLLER, controller_owned, tagged_for
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.elb.attributes import ATTRIBUTES, worth_listing
@@ -144,7 +144,7 @@ def _guardable(balancers: Iterable[tuple[Json, Items]]) -> list[str]:
 
 
 def _created(request: LoggedRequest) -> list[Effect]:
-    return [Effect(made["loadBalancerArn"].text, born=True) for made in request.response["loadBalancers"].each()]
+    return [born(made["loadBalancerArn"].text, {}, "web_acl") for made in request.response["loadBalancers"].each()]
 
 
 class LoadBalancer(Kind):
