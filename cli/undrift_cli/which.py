@@ -56,10 +56,10 @@ class Which:
         """The ids that were typed, each once."""
         return list(dict.fromkeys(_canonical(cli, typed) for typed in self.ids or ()))
 
-    def guards(self, cli: Deployed, or_let_go: bool = False) -> dict[str, Guard]:
+    def guards(self, cli: Deployed, or_let_go: bool = False, newcomers: bool = False) -> dict[str, Guard]:
         """Everything that is guarded, if nothing was said. With `or_let_go`, an id that once was is no error."""
         if not self.ids:
-            guards = scopes.select(cli.runtime, scope := self.scope(cli))
+            guards = scopes.select(cli.runtime, scope := self.scope(cli), newcomers)
             if scope and not guards:
                 raise unguarded(cli, scope_name(scope))
             return guards

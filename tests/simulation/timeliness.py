@@ -34,7 +34,18 @@ def guarded_by(record, resource, made):
     return max([last, *map(explained_by, calls)]) + SWEEP + HISTORY + FOLLOWED
 
 
-def _let_go_by(write):
+def _let_go_by(record, resource, write):
+    """A holder of subnets stays until its successors' baselines have them, or half an hour has passed."""
+    holding = [
+        e.time for e in record.exports if any(i.resource == resource and i.section == "subnets" for i in e.items)
+    ]
+    later = [export.time for export in record.exports if holding and export.time > holding[-1]]
+    longest = _heard_by(write) + 2 * HISTORY
+    handed = min(later[0] + TWO_MINUTES, longest) if later else longest if holding else 0
+    return max(_heard_by(write), handed)
+
+
+def _heard_by(write):
     if write.event.heard_at < write.time + SWEEP + HISTORY:
         return max(write.event.heard_at, write.time) + TWO_MINUTES
     return write.time + SWEEP + HISTORY + FOLLOWED
@@ -55,7 +66,7 @@ class Timeliness:
         """Of what has yet to happen. A story goes on until they have passed."""
         record, guarded = self.record, self.record.exports[-1].resources
         times = [guarded_by(record, r, made) for r, made in lives.created(record) if not lives.adoption(record, r)]
-        times += [_let_go_by(write) for r, write, may in self._deletions() if may and r in guarded]
+        times += [_let_go_by(record, r, write) for r, write, may in self._deletions() if may and r in guarded]
         return [time + LAG for time in times if time]
 
     def judge(self, history):
@@ -91,8 +102,9 @@ class Timeliness:
             export.time for export in record.exports if export.time > write.time and resource not in export.resources
         ]
         record.count("trusted deletion judged")
-        if not freed or freed[0] > _let_go_by(write) + LAG:
-            late = f"{freed[0] - _let_go_by(write):.0f} s late" if freed else "never"
+        due = _let_go_by(record, resource, write)
+        if not freed or freed[0] > due + LAG:
+            late = f"{freed[0] - due:.0f} s late" if freed else "never"
             record.find("deletion", f"{named} was let go {late}")
         elif not any((each["resource"], each["state"]) == (resource, "forgotten") for each in history):
             record.find("deletion", f"{named} was let go with no record in the history")

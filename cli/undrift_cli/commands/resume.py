@@ -13,7 +13,7 @@ from undrift_cli.which import Which
 
 def resume(cli: Writing, which: Which) -> Exit:
     """What changed during the pause stays. Only `--all` releases the brake."""
-    guards, scope = which.required().guards(cli), which.pause_scope(cli)
+    guards, scope = which.required().guards(cli, newcomers=True), which.pause_scope(cli)
     braked = bool(cli.runtime.brake.notices())
     if braked and not which.everything:
         cli.term.note(cli.suggest("The brake is on. To release it", "resume", "--all"))

@@ -62,7 +62,7 @@ def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now:
         return Review(now)
     if drift.found is None:
         holder = plan_edits(runtime.aws, guard, live, {drift.ref: drift.want})[0].notes.get(drift.ref)
-        return Review(now, handing_over=bool(holder) and _will_guard(runtime, guard, str(holder), drift.ref))
+        return Review(now, handing_over=bool(holder) and will_guard(runtime, str(holder), drift.ref))
     by = guard.status.items[drift.ref].attribution
     for rival in rivals(runtime, guard, [drift.ref]):
         if drift.ref in rival.baseline.pins or not (by and trusts(rival.baseline, by.caller, drift.ref)):
@@ -70,7 +70,7 @@ def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now:
     return Review(now)
 
 
-def _will_guard(runtime: Runtime, guard: Guard, holder: str, ref: str) -> bool:
+def will_guard(runtime: Runtime, holder: str, ref: str) -> bool:
     other = runtime.store.get(holder)
     if other and not other.baseline.arrival:
         return section_of(ref) in other.baseline.sections and ref not in other.baseline.items

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from undrift.controller.compare import trusts
-from undrift.controller.follow import rivals
+from undrift.controller.follow import rivals, will_guard
 from undrift.controller.lookups import ask_about_resource
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import exposing
@@ -34,9 +34,24 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
         return trusts(baseline, caller) or kind.owned_by(baseline, caller)
 
     leaving = deletions.note_gone(guard, live, kind.vital, may_delete, now)
+    if leaving and now < status.missing_since + 2 * timers.HISTORY and _hands_over(runtime, guard):
+        status.adopt_at = now + timers.backoff(now - status.missing_since + timers.POLL)
+        return False
+    if leaving and not baseline.arrival:
+        deletions.record_release(guard, now)
     if leaving and guard.resource == baseline.vpc:
         runtime.scopes.put(guard.resource, None)
     return leaving
+
+
+def _hands_over(runtime: Runtime, guard: Guard) -> bool:
+    """An exclusive item is in one baseline at every moment, so its old one stays until its new one has taken it."""
+    kind, baseline = kind_of(guard.resource), guard.baseline
+    own = {ref: value for ref, value in baseline.items.items() if kind.section(ref).exclusive}
+    holders = kind.prepare(runtime.aws, Live(guard.resource, {}, baseline.vpc), own).notes if own else {}
+    return any(
+        will_guard(runtime, holders[ref], ref) for ref in own if holders.get(ref, guard.resource) != guard.resource
+    )
 
 
 def _tell_contents(runtime: Runtime, vpc: str, event: Event) -> None:

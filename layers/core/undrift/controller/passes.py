@@ -118,6 +118,9 @@ class Pass:
                 plan = self._record(drifts, decisions, live, Plan())
                 if guard.baseline.arrival and not request:
                     self.leaving = lifecycle.admit(self.runtime, guard, live, drifts, self.now)
+                    if not guard.baseline.arrival:  # Only a deleted resource's baseline can still have any of these.
+                        gained = [d.ref for d in drifts if d.exclusive and d.ref in guard.baseline.items]
+                        self.handed_over = taken_from(self.runtime, guard, gained)
                 return plan
 
     def _thing(self, ref: str) -> str:

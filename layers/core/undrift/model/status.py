@@ -148,7 +148,7 @@ class ResourceStatus(Struct, omit_defaults=True):
     failed_updates: int = 0  # Part of the request token: the same one would return the failed update again.
     missing_since: float = 0
     born: float = 0  # For a baseline that does not say.
-    adopt_at: float = 0  # Of a newcomer: when it is next looked at for adoption.
+    adopt_at: float = 0  # When a newcomer, or a deleted resource whose items wait for one, is next looked at.
     creator: Attribution | None = None  # Of a newcomer.
     lookup: Lookup = Lookup()  # For the resource as a whole: who made it, or who deleted it.
 

@@ -33,19 +33,21 @@ def remember(
         runtime.scopes.put(scope, new)
 
 
-def select(runtime: Runtime, scope: str | None) -> dict[str, Guard]:
+def select(runtime: Runtime, scope: str | None, newcomers: bool = False) -> dict[str, Guard]:
     """The guarded resources that are in the scope, or once were. None selects all.
 
-    A newcomer counts once there is something to say about it.
+    A newcomer counts once there is something to say about it, or with `newcomers` from the start.
     """
     records = runtime.store.guards(newcomers=True)
-    guards = {r: guard for r, guard in records.items() if not guard.baseline.arrival or guard.status.incidents}
+    guards = {
+        r: guard for r, guard in records.items() if newcomers or not guard.baseline.arrival or guard.status.incidents
+    }
     return guards if scope is None else _selected(runtime, scope, guards)
 
 
 def _selected(runtime: Runtime, scope: str, guards: dict[str, Guard]) -> dict[str, Guard]:
     stored = runtime.scopes.get(scope) if scope else None  # DynamoDB takes no empty key.
-    members = set(stored.members if stored else ())
+    members = {*stored.members, *stored.waiting} if stored else set()
     members |= {r for r, guard in guards.items() if scope in (guard.baseline.vpc or None, _scope_of(r))}
     try:
         members.update(discover(runtime.aws, scope))

@@ -52,9 +52,6 @@ def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable
     trusted = event is not None and may_delete(event.caller) and not (reported and reported.caller)
     if trusted or (guard.baseline.arrival and confirmed):
         let_go(guard, "The resource was deleted.", now)
-        if not guard.baseline.arrival:
-            record = incidents.open_for_resource(guard, State.FORGOTTEN, now, event, now)
-            record.detail, record.announced = "It was deleted by a caller that may do so.", record.state
         return True
     if not confirmed:
         return False
@@ -70,6 +67,12 @@ def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable
     status.events = []
     transitions.deleted(status)
     return False
+
+
+def record_release(guard: Guard, now: float) -> None:
+    """For the history alone: it is not announced."""
+    record = incidents.open_for_resource(guard, State.FORGOTTEN, now, deletion(guard), now)
+    record.detail, record.announced = "It was deleted by a caller that may do so.", record.state
 
 
 def let_go(guard: Guard, why: str, now: float) -> None:
