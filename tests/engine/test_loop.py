@@ -46,11 +46,12 @@ def new_groups(scene, count):
     return [group["GroupId"] for group in made]
 
 
-def test_an_unguarded_resource_costs_one_table_call_and_stores_nothing(scene):
-    scene.authorize(scene.estate.alb_group)
+@pytest.mark.parametrize(("caller", "calls"), [("role-ci", ["UpdateItem"]), ("console", ["UpdateItem", "PutItem"])])
+def test_an_unguarded_resource_costs_one_table_call_and_one_more_for_a_console_edit(scene, caller, calls):
+    scene.authorize(scene.estate.alb_group, caller=caller)
     scene.box.drain()
 
-    assert (function_calls(scene), scene.runtime.store.guards()) == (["UpdateItem"], {})
+    assert (function_calls(scene), scene.runtime.store.guards()) == (calls, {})
 
 
 def test_a_repair_takes_one_read_and_follows_its_journal_write(scene, group):

@@ -67,6 +67,8 @@ class Intrusions:
         """An absence is no console edit if the subnet is gone, or the item is one that no baseline lists."""
         if value is not None:
             return False
+        if lives.deletion(self.record, item.resource):  # The deletion is what is reported.
+            return True
         gone = item.section == "subnets" and lives.deletion(self.record, item.key)
         # A subnet that leaves by a trusted move is absent from its old baseline, whoever else had moved it before.
         passed = item.section == "subnets" and self._moved_by_trusted(item)
@@ -104,6 +106,8 @@ class Intrusions:
             if not seen or item not in trusted.changes or trusted.after.get(item) == value or self._cut(trusted):
                 continue
             guarded = item.resource in export.resources and not lives.deletion(record, item.resource)
+            if item.section == "subnets" and lives.deletion(record, item.key):  # The deletion is what is reported.
+                continue
             if not guarded or self._accepts(item.resource) or (item.section == "web_acl" and item not in trusted.after):
                 continue
             if record.writes_to(item)[-1].actor == UNDO:  # It was reverted, and an operator chose to have it back.

@@ -60,8 +60,10 @@ def apply_quietly(space, *options, **variables):
     box.advance(SETTLE)
 
     warnings = [each for alert in box.alerts for each in alert["incidents"] if each["severity"] != "info"]
-    of_cuts = {each["id"] for each in warnings if any(cuts) and any(" cut " in line for line in each["impact"])}
-    assert [each for each in warnings if each["id"] not in of_cuts] == []
+    of_cuts = {
+        each["id"] for each in warnings if any(cuts) and " was cut " in " ".join([*each["impact"], each["outcome"]])
+    }
+    assert [(each["headline"], each["outcome"]) for each in warnings if each["id"] not in of_cuts] == []
     assert json.loads(space.undrift("status", "--json"))["open"] == []
     assert space.writes_by_undrift() == []
     return any(cuts)

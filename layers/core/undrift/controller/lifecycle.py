@@ -19,6 +19,7 @@ from undrift.model.resource import Drift, Live, edited
 from undrift.model.status import Guard
 from undrift.policy import deletions, events, incidents, newcomers, transitions
 from undrift.storage.queue import Locate, Recheck
+from undrift.storage.strays import strays_of
 
 
 def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> bool:
@@ -73,6 +74,8 @@ def watch(runtime: Runtime, guard: Guard, live: Live, now: float) -> None:
     )
     if not arrival.read_at:
         newcomers.first_read(guard, live, traits, now)
+    if not arrival.read_at or guard.status.passed_at < arrival.read_at + timers.DELIVERY:
+        events.hear(guard.status, strays_of(runtime.table, guard.resource), now)
     newcomers.note_creator(guard)
     if (newcomers.lookup_due(guard) or now + 1) <= now:
         ask_about_resource(runtime, guard, now)

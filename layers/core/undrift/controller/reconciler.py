@@ -16,6 +16,7 @@ from undrift.model.status import Guard
 from undrift.storage import lease
 from undrift.storage.queue import Recheck
 from undrift.storage.resources import LeaseLost, Moved
+from undrift.storage.strays import keep_stray
 
 MAX_PASSES = 6
 
@@ -34,6 +35,9 @@ def reconcile(
     store, now, holder = runtime.store, runtime.clock.now(), lease.new_holder()
     guard = store.lease(resource, events, holder, deadline)
     if guard is None:
+        for event in events:
+            if event.caller.console and event.sections:
+                keep_stray(runtime.table, resource, event, now)
         return Reconciled(guarded=False)
     if guard.holder != holder:
         # The holder will see the events, unless it has died. It cannot see why a recheck came.

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import product
 
+from undrift.impact.evaluate import CLIENT_PORTS
 from undrift.impact.filters import Filters, Unreadable
 from undrift.impact.network import Network, Place, boxes, internet, is_ipv6, spans_of
 from undrift.kinds.ec2.route_table import is_blackhole
@@ -66,19 +68,20 @@ def opened_by_joining(resource: str, joined: dict[Change, Items], has: Iterable[
     return [_finding([box for ports in new.values() for box in ports], resource, new)] if new else []
 
 
-def _reaching(filters: Filters, subnet: str) -> Traffic | None:
-    """What a subnet's ACL and routes let in from the internet, and answer. None if that is not known."""
+def _reaching(filters: Filters, subnet: str, client_ports: tuple[int, int]) -> Traffic | None:
+    """What a subnet's ACL and routes let in from the internet, and answer at any of these ports. None if unknown."""
     traffic: Traffic = []
     with suppress(Unreadable):
         for ipv6 in {":" in cidr for cidr in filters.network.cidrs[subnet]}:
             ways = filters.ways(subnet, filters.network.internet(ipv6).addresses)
             peers = tuple(span for way in ways if _is_gateway(way.target) for span in way.addresses)
             for ports in PORTS:
+                back = Service(ports[0] >> 16, *client_ports).span
                 requests, replies = (
-                    filters.acl(subnet, direction, peers, ports) for direction in ("ingress", "egress")
+                    filters.acl(subnet, "ingress", peers, ports),
+                    filters.acl(subnet, "egress", peers, back),
                 )
-                # A client on the internet picks its own port, so any one that takes replies will do.
-                answered = boxes(spans_of(minus(boxes(peers, ports), replies.lost)), ports)
+                answered = boxes(spans_of(minus(boxes(peers, back), replies.lost)), ports)
                 traffic += minus(answered, requests.lost)
         return traffic
     return None
@@ -90,11 +93,13 @@ def _is_gateway(target: str) -> bool:
 
 def opened_subnets(before: Network, after: Network) -> dict[str, Traffic]:
     """The ports that newly get as far as each subnet. Whether anything there takes them is up to its groups."""
-    old, new, opened = Filters(before), Filters(after), {}
-    for subnet in after.cidrs:
-        was, now = _reaching(old, subnet), _reaching(new, subnet)
+    old, new = Filters(before), Filters(after)
+    opened: dict[str, Traffic] = {}
+    # A client can pick any port that takes replies. Most do not, so opening their usual range counts too.
+    for subnet, client_ports in product(after.cidrs, ((0, 65535), CLIENT_PORTS)):
+        was, now = _reaching(old, subnet, client_ports), _reaching(new, subnet, client_ports)
         if was is not None and now and (ports := minus(_ports(now), _ports(was))):
-            opened[subnet] = ports
+            opened[subnet] = [*opened.get(subnet, ()), *ports]
     return opened
 
 

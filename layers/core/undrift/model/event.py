@@ -27,6 +27,7 @@ class Effect(Struct, frozen=True, omit_defaults=True):
     cleared: tuple[str, ...] = ()  # Sections whose other items the call removed.
     vague: bool = False  # It wrote items that the record does not show.
     creates: bool = False  # The call fails if its items already exist.
+    ids: dict[str, str] = {}  # AWS's ids for the items that it made.
     update: str = ""  # The update that the call started.
     born: bool = False  # It made the resource.
     initial: dict[str, str | None] = {}  # What it made the resource with, as far as the record shows.

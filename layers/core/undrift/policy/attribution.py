@@ -49,7 +49,7 @@ def claim_unread(guard: Guard, live: Live, sections: Collection[str], trusts: Tr
     events = [event for event in status.events if event.done_at and event.at > since]
     for ref in {ref for event in events if event.caller.console for ref in (*event.effect.wrote, *event.resolved)}:
         item, stored = status.item(ref), baseline.items.get(ref)
-        if item.drifting or baseline.arrival or section_of(ref) not in sections or live.items.get(ref) != stored:
+        if item.drifting or section_of(ref) not in sections or live.items.get(ref) != stored:
             continue
         last = latest(events, ref)
         before = latest((event for event in events if event.at < last[0].at), ref)

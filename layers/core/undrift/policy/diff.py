@@ -29,14 +29,10 @@ def with_trusted(guard: Guard, live: Items, sections: Collection[str]) -> Baseli
     A revision by anyone else is the later word, so it ends the claim of a change that no read shows any more.
     """
     baseline, status = guard.baseline, guard.status
-    current = status.revision == baseline.revision
+    current = status.revision == baseline.revision or baseline.arrival
     overwritten = {
         ref: item.trusted.value
         for ref, item in status.items.items()
         if current and item.trusted and section_of(ref) in sections and live.get(ref) != item.trusted.value
     }
-    return (
-        replace(baseline, items=edited(baseline.items, overwritten))
-        if overwritten and not baseline.arrival
-        else baseline
-    )
+    return replace(baseline, items=edited(baseline.items, overwritten)) if overwritten else baseline

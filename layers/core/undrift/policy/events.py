@@ -36,10 +36,18 @@ def revised_at(status: ResourceStatus) -> float:
 def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float) -> None:
     """An id outlives its item for as long as an event about it matters: while the item is wanted back."""
     status = guard.status
+    # The ids of items that may have been edited again before any read.
+    made = {ref: item_id for event in status.events for ref, item_id in event.effect.ids.items()}
     if any(len(event.known_ids) < len(event.effect.by_id) for event in status.events):
         displaced = [(ref, item_id) for item_id, (ref, _) in status.displaced_ids.items()]
+        unread = [pair for pair in made.items() if pair[1] not in status.ids.values()]
         # The first to know an id says what the call acted on, and this read may show only what the call left.
-        for pairs, rekeyed_at in ((status.ids.items(), status.rekeyed_at), (displaced, {}), (live.ids.items(), {})):
+        for pairs, rekeyed_at in (
+            (status.ids.items(), status.rekeyed_at),
+            (displaced, {}),
+            (unread, {}),
+            (live.ids.items(), {}),
+        ):
             refs: dict[str, list[str]] = defaultdict(list)
             for ref, item_id in pairs:
                 refs[item_id].append(ref)
@@ -54,7 +62,9 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
                 ref: left for ref, value in live.items.items() if (value, guard.baseline.items.get(ref)) == (left, was)
             }
     wanted = guard.baseline.items.keys() | status.items.keys() | status.others
-    kept = {ref: item_id for ref, item_id in status.ids.items() if ref in wanted or section_of(ref) not in sections}
+    kept = {
+        ref: item_id for ref, item_id in (made | status.ids).items() if ref in wanted or section_of(ref) not in sections
+    }
     status.ids, in_use = kept, set(live.ids.values())
     # An item that was edited in place is known by the id that is still in use, whichever a stale read left it with.
     missing = {ref for ref, item_id in kept.items() if ref not in live.ids and item_id not in in_use}

@@ -48,10 +48,11 @@ def _authorized(direction: str, request: LoggedRequest) -> Iterator[Effect]:
     listed = request.response["securityGroupRuleSet"].each()
     try:
         rules = dict(map(_flat, listed)) or _requested(request)
+        ids = {f"{direction}/{_flat(rule)[0]}": made for rule in listed if (made := rule["securityGroupRuleId"].text)}
     except ValueError:
-        rules = {}
+        rules, ids = {}, {}
     wrote = {f"{direction}/{key}": description for key, description in rules.items()}
-    yield _effect(request, listed, wrote=wrote, vague=not wrote, creates=True)
+    yield _effect(request, listed, wrote=wrote, vague=not wrote, creates=True, ids=ids)
 
 
 def _revoked(direction: str, request: LoggedRequest) -> Iterator[Effect]:
