@@ -77,9 +77,9 @@ def _rules(rig: Rig, group: str) -> Any:
     return rig.client("ec2").describe_security_groups(GroupIds=[group])["SecurityGroups"]
 
 
-def add_rogue_rule(rig: Rig, group: str) -> Json:
+def add_rogue_rule(rig: Rig, group: str, caller: str = "console") -> Json:
     """Returns its event."""
-    rig.client("ec2").authorize_security_group_egress(GroupId=group, IpPermissions=[ROGUE])
+    rig.client("ec2", caller).authorize_security_group_egress(GroupId=group, IpPermissions=[ROGUE])
     return rig.events.pop()
 
 
@@ -105,12 +105,14 @@ def _warm(sides: list[Side], events: int) -> list[Sample]:
 
 
 def _unguarded(rig: Rig) -> Row:
-    event = add_rogue_rule(rig, rig.estate.alb_group)
+    event = add_rogue_rule(rig, rig.estate.alb_group, "role-ci")
     with rig.metered() as calls, Function(rig.built) as function:
         function.invoke(event)
     made = ", ".join(f"{call.service} {call.operation}" for call in calls)
     met = [call.service for call in calls] == ["dynamodb"]
-    return Row("Event on an unguarded resource", made, "", f"{len(calls)} call", verdict("one DynamoDB call", met))
+    return Row(
+        "A program's event on an unguarded resource", made, "", f"{len(calls)} call", verdict("one DynamoDB call", met)
+    )
 
 
 def measure(scratch: Path) -> Iterator[Row]:

@@ -62,7 +62,9 @@ def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now:
         return Review(now)
     if drift.found is None:
         holder = plan_edits(runtime.aws, guard, live, {drift.ref: drift.want})[0].notes.get(drift.ref)
-        return Review(now, handing_over=bool(holder) and will_guard(runtime, str(holder), drift.ref))
+        # If a second read finds it still here, one of the two is stale.
+        waits = holder is not None and (holder == guard.resource or will_guard(runtime, holder, drift.ref))
+        return Review(now, handing_over=waits)
     by = guard.status.items[drift.ref].attribution
     for rival in rivals(runtime, guard, [drift.ref]):
         if drift.ref in rival.baseline.pins or not (by and trusts(rival.baseline, by.caller, drift.ref)):

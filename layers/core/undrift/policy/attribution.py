@@ -56,8 +56,14 @@ def claim_unread(guard: Guard, live: Live, sections: Collection[str], trusts: Tr
         if len(before) != 1 or not all(event.caller.console and event.wrote(ref) == stored for event in last):
             continue
         call, value = before[0], before[0].wrote(ref)
-        unread = max(item.since, item.repairs.finished_at) < call.at and value not in (stored, UNSHOWN)
-        if unread and trusts(call.caller, ref) and not (value is None and ref in baseline.pins):
+        # A newcomer may have been read before its scope, which says whom to trust, was known.
+        unclaimed = baseline.arrival or max(item.since, item.repairs.finished_at) < call.at
+        if (
+            unclaimed
+            and value not in (stored, UNSHOWN)
+            and trusts(call.caller, ref)
+            and not (value is None and ref in baseline.pins)
+        ):
             transitions.overwritten(
                 status, ref, Attribution(call.caller, call.call, call.id, call.at, value, trusted=True)
             )
