@@ -243,7 +243,70 @@ def test_a_trusted_callers_public_cluster_and_anyones_private_one_raise_nothing(
     assert (guarded.warnings, is_newcomer(guarded, cluster)) == ([], False)
 
 
+# Events out of order, and trusted changes
+
+
+def test_a_console_edit_whose_event_outruns_the_creations_is_kept_out(guarded):
+    group = guarded.group()
+    guarded.tag(group, "owner", "on-call")
+    guarded.box.events.reverse()
+    wait(guarded, 120)
+
+    assert (is_newcomer(guarded, group), "tags/owner" in guarded.baseline(group).items) == (False, False)
+    assert alerted(guarded) == {"tags/owner"}
+
+
+@pytest.mark.parametrize("read", [True, False])
+def test_a_trusted_rule_that_the_console_edits_in_place_is_in_the_first_baseline(guarded, read):
+    group = guarded.group()
+    wait(guarded, 5)
+    guarded.authorize(group, DATABASE, caller=TF)
+    wait(guarded, 3) if read else guarded.box.clock.sleep(3)
+    guarded.modify(group, DATABASE, IpProtocol="tcp", FromPort=5432, ToPort=5432, CidrIpv4="203.0.113.0/24")
+    wait(guarded, 120)
+
+    rules = {ref for ref in guarded.baseline(group).items if ref.startswith("ingress/")}
+    assert (is_newcomer(guarded, group), rules, DATABASE in alerted(guarded)) == (False, {DATABASE}, True)
+
+
+def test_resume_ends_the_pause_of_a_newcomer_too(guarded):
+    guarded.undrift("pause", "--cluster", "demo", "--for", "8h", "--reason", "outage", "--yes")
+    group = guarded.group("role-ci")
+    wait(guarded, 60)
+    assert guarded.runtime.store.get(group).paused(guarded.box.clock.now())
+
+    guarded.undrift("resume", "--cluster", "demo", "--yes")
+    assert not guarded.runtime.store.get(group).paused(guarded.box.clock.now())
+
+
 # Subnets
+
+
+def test_a_deleted_acl_keeps_its_subnet_until_its_successor_has_it(story):
+    subnet, old = story.estate.public_subnets[2], story.open_acl(BUILDER)
+    story.move(subnet, story.estate.acl, old, BUILDER)
+    story.guard_cluster()
+    new = story.open_acl(TF)
+    story.move(subnet, old, new, TF)
+    story.ec2(TF).delete_network_acl(NetworkAclId=old)
+
+    holders = []
+    for _ in range(9):
+        wait(story, 20)
+        holders += story.holders(subnet, "acl-")
+
+    assert (len(holders), holders[0], holders[-1], old in story.exported) == (9, old, new, False)
+    assert (story.warnings, story.clean) == ([], True)
+
+
+def test_a_trusted_move_is_followed_though_another_trusted_change_cuts_a_path_through_it(guarded):
+    estate, new = guarded.estate, guarded.open_acl(TF)
+    guarded.move(estate.private_subnets[0], estate.acl, new, TF)
+    guarded.revoke(estate.control_plane_group, f"ingress/tcp:443 {estate.node_group}", TF)
+    wait(guarded, 200)
+
+    assert guarded.holders(estate.private_subnets[0], "acl-") == [new]
+    assert {one["resource"] for one in guarded.warnings} == {estate.control_plane_group}
 
 
 def test_an_association_with_a_lost_event_is_kept_out_of_a_new_table(guarded):
@@ -258,6 +321,17 @@ def test_an_association_with_a_lost_event_is_kept_out_of_a_new_table(guarded):
 
     assert (is_newcomer(guarded, table), f"subnets/{subnet}" in guarded.baseline(table).items) == (False, False)
     assert f"subnets/{subnet}" in alerted(guarded)
+
+
+def test_accepting_a_move_where_the_subnet_went_takes_it_from_where_it_was(story):
+    estate, other = story.estate, story.open_acl(BUILDER)
+    story.move(estate.public_subnets[2], estate.acl, other, BUILDER)
+    story.guard_cluster("--mode", "alert")
+    story.move(estate.public_subnets[1], estate.acl, other, "console")
+    wait(story, 100)
+
+    assert story.undrift("accept", other, "--yes").status == 0
+    assert (story.holders(estate.public_subnets[1], "acl-"), story.undrift("check").status) == ([other], 0)
 
 
 def test_accepting_a_move_hands_the_subnet_and_nothing_else_to_its_guarded_holder(story):

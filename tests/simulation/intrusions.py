@@ -3,8 +3,8 @@
 from tests.simulation import harms, lives
 from tests.simulation.baseline import DELIVERY
 from tests.simulation.exports import LAG
-from tests.simulation.record import CONSOLE, TRUSTED, UNDO, UNDRIFT
-from tests.simulation.state import ANYWHERE, Rule, changes, edited, short, shown
+from tests.simulation.record import CONSOLE, FIX, TRUSTED, UNDO, UNDRIFT
+from tests.simulation.state import ANYWHERE, Rule, changes, edited, is_same, short, shown
 from tests.simulation.weather import STALE
 
 HOUR = 3600
@@ -110,10 +110,11 @@ class Intrusions:
                 continue
             if not guarded or self._accepts(item.resource) or (item.section == "web_acl" and item not in trusted.after):
                 continue
-            if record.writes_to(item)[-1].actor == UNDO:  # It was reverted, and an operator chose to have it back.
+            later = (write for write in record.writes if write.actor in (FIX, UNDO) and write.time > edit.time)
+            if any(is_same(item, each) for write in later for each in write.changes):  # An operator has had their say.
                 continue
             record.count("console edit on a trusted change that had been read")
-            if export.items.get(item) == value == record.state.get(item) and not _is_alerted(record, item):
+            if export.items.get(item) == value == record.state.get(item) and not record.is_alerted(item):
                 record.find("intrusion", f"the console undid the trusted change to {item}, and nothing came of it")
 
     def _cut(self, write):
@@ -124,13 +125,6 @@ class Intrusions:
         alone = edited(deployed, {item: old for item, (old, _) in write.changes.items()})
         steps = ((write.before, write.after), (alone, deployed))
         return any(harms.outages(*step) or harms.doubtful_outages(*step) for step in steps)
-
-
-def _is_alerted(record, item):
-    """A subnet's move is one edit, which either of the two resources may report."""
-    if item.section != "subnets":
-        return item in record.alerted()
-    return any((each.resource[:4], each.name) == (item.resource[:4], item.name) for each in record.alerted())
 
 
 def is_exposure(item, value):

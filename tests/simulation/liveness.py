@@ -36,7 +36,7 @@ class Liveness:
             self._judge_restores()
 
     def _judge_alerts(self, reported):
-        for item in sorted((self.drift.keys() | reported) - self.record.alerted()):
+        for item in sorted(each for each in self.drift.keys() | reported if not self.record.is_alerted(each)):
             self.record.find("alert", f"{item} has drifted for good, and no open alert names it")
 
     def _is_to_be_reverted(self, item):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from tests.simulation.state import Item
+from tests.simulation.state import Item, is_same
 
 START = 1_800_000_000.25
 
@@ -101,6 +101,9 @@ class Record:
 
     def writes_to(self, item):
         return [write for write in self.writes if item in write.named]
+
+    def is_alerted(self, item):
+        return any(is_same(item, each) for each in self.alerted())
 
     def alerted(self):
         """The items that an open alert names."""

@@ -264,3 +264,10 @@ def _balancers(moto, vpc):
             yield from _tags(arn, moto.elbv2.tagging_service.get_tag_dict_for_resource(arn))
             if web_acl := moto.wafv2.get_web_acl_for_resource(arn):
                 yield arn, "web_acl/attached", web_acl.arn
+
+
+def is_same(item, other):
+    """A subnet's move is one edit, to the two ACLs or the two tables alike."""
+    if item.section != "subnets":
+        return item == other
+    return (item.resource[:4], item.name) == (other.resource[:4], other.name)

@@ -51,7 +51,7 @@ def is_cut(box, vpc):
 
 
 def apply_quietly(space, *options, **variables):
-    """Any warning is of a cut, comes only if the apply really made one, and has ended. Says whether it made one."""
+    """Any warning is about a resource behind a cut that the apply really made, and has ended. True if it made one."""
     box, vpc, cuts = space.box, space.ids()["vpc"], []
     space.on_write = lambda: cuts.append(is_cut(box, vpc))
     box.alerts.clear()
@@ -61,9 +61,11 @@ def apply_quietly(space, *options, **variables):
 
     warnings = [each for alert in box.alerts for each in alert["incidents"] if each["severity"] != "info"]
     of_cuts = {
-        each["id"] for each in warnings if any(cuts) and " was cut " in " ".join([*each["impact"], each["outcome"]])
+        each["resource"]
+        for each in warnings
+        if any(cuts) and " was cut " in " ".join([*each["impact"], each["outcome"]])
     }
-    assert [(each["headline"], each["outcome"]) for each in warnings if each["id"] not in of_cuts] == []
+    assert [(each["headline"], each["outcome"]) for each in warnings if each["resource"] not in of_cuts] == []
     assert json.loads(space.undrift("status", "--json"))["open"] == []
     assert space.writes_by_undrift() == []
     return any(cuts)

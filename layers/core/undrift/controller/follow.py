@@ -48,7 +48,7 @@ def _cut(forecast: Forecast, drifts: Sequence[Drift], now: float) -> str | None:
     changes = [Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items]
     if not can_cut(guard.resource, [change for change in changes if change.before != change.after]):
         return ""
-    found = [cut for cut in forecast.around.trusted_cuts() if any(i.resource == guard.resource for i in cut.items)]
+    found = forecast.around.trusted_cuts(guard.resource)
     heard_by = min(guard.status.items[drift.ref].since for drift in drifts) + timers.DELIVERY
     # What keeps the path open may be another change of the same deploy, whose event is on its way.
     if found and now < heard_by and not forecast.around.is_blocked(found[0]):

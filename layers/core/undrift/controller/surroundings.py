@@ -79,15 +79,27 @@ class Surroundings(Neighbourhood):
         found = lasting_cuts(before, before.overlaid(own, "after"), own) if before else []
         return {item.ref: cut.subject for cut in found for item in cut.items}
 
-    def trusted_cuts(self) -> list[Finding]:
-        """What the trusted changes cut, going by them and the baselines alone. No workaround can hide it."""
+    def trusted_cuts(self, resource: str) -> list[Finding]:
+        """What its trusted changes cut, going by the baselines and other trusted changes alone: no workaround hides it.
+
+        A cut is theirs if it takes them, or if they would have been enough.
+        """
         if not self.clusters:
             return []
         stored, intended = self.to_baselines(lambda guard, ref: guard.baseline.items.get(ref)), self.to_baselines()
-        network = self.network(stored, intended)
-        return cuts(
-            network.overlaid(stored, "after"), network.overlaid(intended, "after"), self.expected(trusted_changes)
-        )
+        network, changes, kind = self.network(stored, intended), self.expected(trusted_changes), kind_of(resource)
+        before, after = network.overlaid(stored, "after"), network.overlaid(intended, "after")
+        found = [cut for cut in cuts(before, after, changes) if any(item.resource == resource for item in cut.items)]
+        if not found or changes.keys() == {resource}:
+            return found
+        moved = {change.ref for change in changes.get(resource, ()) if kind.section(change.ref).exclusive}
+        own = {
+            r: [c for c in its if r == resource or (kind_of(r) is kind and c.ref in moved)]
+            for r, its in changes.items()
+        }
+        rest = {r: [change for change in its if change not in own[r]] for r, its in changes.items()}
+        takes_them = cuts(after.overlaid(own, "before"), after, changes)
+        return found if takes_them or cuts(before, after.overlaid(rest, "before"), changes, also=after) else []
 
     def is_blocked(self, cut: Finding) -> bool:
         """Whether that path is blocked as the network stands, with all its drift."""

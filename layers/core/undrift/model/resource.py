@@ -75,6 +75,7 @@ class Arrival(Struct, frozen=True, omit_defaults=True):
     """Of a newcomer, which is watched and never written. Its baseline is provisional."""
 
     read_at: float = 0  # When it was first read.
+    missed_at: float = 0  # When an earlier read, being stale, did not find it.
     scope: str = ""  # The adopted cluster or VPC that it has been found in.
     set_aside: dict[str, str | None] = {}  # What that read showed of the items that are not taken from it.
     unknown: tuple[str, ...] = ()  # Those of them with no known value to go back to. Each is drift, whatever it holds.

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
+from undrift.controller.follow import rivals
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
@@ -142,7 +143,24 @@ def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_pr
         first = _as_read(live, guard.baseline.policy)
         if (guard.baseline.arrival or is_remade(guard, live)) and first.sections and not live.deleting:
             revisions.append(_first(first, live, guard, State.ACCEPTED, {}, now))
-    return _checked(runtime, revisions)
+    return _checked(runtime, [*revisions, *_yielding(runtime, revisions)])
+
+
+def _yielding(runtime: Runtime, accepted: Sequence[Revision]) -> list[Revision]:
+    """An exclusive item that one baseline accepts leaves the one that had it, unless it is pinned there."""
+    revised = {revision.resource for revision in accepted}
+    losses: dict[str, tuple[Guard, dict[str, str | None]]] = {}
+    for old, new in ((revision.old, revision.new) for revision in accepted if revision.new):
+        had = claims(old.baseline) if old and not old.baseline.arrival else ()
+        gained = set(claims(new.baseline)) - set(had)
+        for rival in (rival for rival in rivals(runtime, new, gained) if rival.resource not in revised):
+            lost = gained & rival.baseline.items.keys() - set(rival.baseline.pins)
+            losses.setdefault(rival.resource, (rival, {}))[1].update(dict.fromkeys(lost))
+    return [
+        Revision(replace(old, fenced=True), replace(old, baseline=old.baseline.taking(edits, {})), State.ACCEPTED)
+        for old, edits in losses.values()
+        if edits
+    ]
 
 
 def _holders(runtime: Runtime, live: Live, lost: Items) -> list[tuple[Guard, str, str]]:

@@ -38,7 +38,7 @@ def first_read(guard: Guard, live: Live, traits: Traits, now: float) -> None:
     assert baseline.arrival
     exclusive = {ref: value for ref, value in live.items.items() if section_of(ref) in traits.exclusive}
     items = {ref: value for ref, value in live.items.items() if ref not in live.others and ref not in exclusive}
-    arrival = replace(baseline.arrival, read_at=now, set_aside=exclusive)
+    arrival = replace(baseline.arrival, read_at=now, missed_at=guard.status.missing_since, set_aside=exclusive)
     guard.baseline = replace(
         baseline.taking(items, live.notes), arrival=arrival, vpc=live.vpc, names=live.names, born=live.born
     )
@@ -157,7 +157,8 @@ def _unexplained_since(guard: Guard, later: bool) -> float:
     """
     arrival, status = guard.baseline.arrival, guard.status
     assert arrival
-    untouched = status.creator is not None and arrival.read_at - status.creator.at <= timers.UNTOUCHED
+    looked_at = arrival.missed_at or arrival.read_at
+    untouched = status.creator is not None and looked_at - status.creator.at <= timers.UNTOUCHED
     unexplained = (item.since for item in status.items.values() if later and item.drifting and not item.attribution)
     return max([0 if untouched else arrival.read_at, *unexplained])
 
