@@ -40,14 +40,8 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
     made = {ref: item_id for event in status.events for ref, item_id in event.effect.ids.items()}
     if any(len(event.known_ids) < len(event.effect.by_id) for event in status.events):
         displaced = [(ref, item_id) for item_id, (ref, _) in status.displaced_ids.items()]
-        unread = [pair for pair in made.items() if pair[1] not in status.ids.values()]
         # The first to know an id says what the call acted on, and this read may show only what the call left.
-        for pairs, rekeyed_at in (
-            (status.ids.items(), status.rekeyed_at),
-            (displaced, {}),
-            (unread, {}),
-            (live.ids.items(), {}),
-        ):
+        for pairs, rekeyed_at in ((status.ids.items(), status.rekeyed_at), (displaced, {}), (live.ids.items(), {})):
             refs: dict[str, list[str]] = defaultdict(list)
             for ref, item_id in pairs:
                 refs[item_id].append(ref)
@@ -82,6 +76,7 @@ def _resolve_by_earlier_calls(events: Iterable[Event], sections: Mapping[str, st
     """
     forms: dict[str, tuple[str, float]] = {}  # By id, each with when it was given.
     for event in sorted(events, key=lambda event: event.at):
+        forms |= {item_id: (ref, event.at) for ref, item_id in event.effect.ids.items()}
         for write in event.effect.by_id:
             earlier, given_at = forms.get(write.id, ("", event.at))
             if write.key and write.id in sections:
