@@ -279,7 +279,7 @@ def test_narrowed_ssh_is_neither_reopened_nor_closed(scene, adopt):
     scene.modify(group, OPEN_SSH, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIpv4="198.51.100.0/24")
     scene.box.advance(300)
 
-    assert (scene.writes(), sorted(scene.outcomes())) == ([], ["held would-cut-traffic", "held would-harm"])
+    assert (scene.writes(), sorted(scene.outcomes())) == ([], ["held would-harm"])
 
 
 def test_an_acl_is_not_reopened_to_a_host_that_admits_ssh(scene, adopt):

@@ -66,7 +66,12 @@ MUTATIONS = {
     "a fight is never held": (decide._Case.hold, "if repairs.fighting:", "if False:", "held: .* fourth time"),
     "any caller is followed": (decide._Case.decide, "by.trusted and by.exact", "by.exact", "follow"),
     "the gate lets a protection go": (gate._objection, "return Objection(tuple(lost))", "return None", "gate"),
-    "the old value is no drift on top of a trusted change": (diff.with_trusted, "if overwritten and", "if 0 and", "5"),
+    "the old value is no drift on top of a trusted change": (
+        diff.with_trusted,
+        "if overwritten else",
+        "if 0 else",
+        "5",
+    ),
     "anyone may delete": (deletions.note_gone, "may_delete(event.caller)", "True", "1: .* no trusted caller"),
     "the earliest call is the cause": (attribution.latest, "max(", "min(", "(5|mode|follow|trust|liveness)"),
     "the call's value is not compared with the read": (

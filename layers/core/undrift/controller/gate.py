@@ -114,7 +114,8 @@ class Forecast:
 
     def half_done_fixes(self, refs: Collection[str]) -> dict[str, str]:
         """Drift on a path that is blocked with or without it, each with why it waits. Its next step may be coming."""
-        if not self._leased or not (own := on_the_network(self.live.resource, self._some(refs))):
+        own = on_the_network(self.live.resource, self._some(refs))
+        if not may_cut(self.live, own):
             return {}
         try:
             with self.reading():

@@ -24,6 +24,10 @@ def trusted_changes(guard: Guard, now: float) -> list[Change]:
     return [change for change in changes if change.before != change.after]
 
 
+def _stored(guard: Guard, ref: str) -> str | None:
+    return guard.baseline.items.get(ref)
+
+
 class Surroundings(Neighbourhood):
     def __init__(self, runtime: Runtime, vpc: str, own: Guard | None = None) -> None:
         super().__init__(runtime.aws, vpc)
@@ -74,9 +78,11 @@ class Surroundings(Neighbourhood):
         return next(filter(None, found), [])
 
     def still_blocked(self, own: Changes) -> dict[str, str]:
-        """By item, a required path that it bears on and that is blocked both before and after these changes."""
-        before = self._worlds(own)[0] if self.clusters else None
-        found = lasting_cuts(before, before.overlaid(own, "after"), own) if before else []
+        """By item, a required path on which it bears, which is down now and would still be after these changes."""
+        if not self.clusters or not any_blocked(before := self._worlds(own)[0]):
+            return {}
+        stored = self.to_baselines(_stored)
+        found = lasting_cuts(self.network(own, stored).overlaid(stored, "after"), before, own)
         return {item.ref: cut.subject for cut in found for item in cut.items}
 
     def trusted_cuts(self, resource: str) -> list[Finding]:
@@ -86,7 +92,7 @@ class Surroundings(Neighbourhood):
         """
         if not self.clusters:
             return []
-        stored, intended = self.to_baselines(lambda guard, ref: guard.baseline.items.get(ref)), self.to_baselines()
+        stored, intended = self.to_baselines(_stored), self.to_baselines()
         network, changes, kind = self.network(stored, intended), self.expected(trusted_changes), kind_of(resource)
         before, after = network.overlaid(stored, "after"), network.overlaid(intended, "after")
         found = [cut for cut in cuts(before, after, changes) if any(item.resource == resource for item in cut.items)]

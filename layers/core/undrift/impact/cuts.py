@@ -49,12 +49,15 @@ def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
     return found
 
 
-def lasting_cuts(before: Network, after: Network, changes: Changes) -> list[Finding]:
-    """The required paths that are blocked both before and after, and meet any of these changes on their way."""
+def lasting_cuts(healthy: Network, before: Network, changes: Changes) -> list[Finding]:
+    """The required paths that meet these changes, and are blocked before and after them but not when `healthy`."""
+    after = before.overlaid(changes, "after")
     found: list[Finding] = []
     for cluster in before.clusters:
-        blocked = _blocked(before, cluster, before.items[cluster.arn])
-        legs = _paired(blocked, _blocked(after, cluster, before.items[cluster.arn])) if blocked else ()
+        never, blocked, still = (
+            _blocked(each, cluster, before.items[cluster.arn]) for each in (healthy, before, after)
+        )
+        legs = _paired({leg: was for leg, was in blocked.items() if leg not in never}, still)
         met = [(leg, was, now) for leg, was, now in legs if leg.path.required and was.used != now.used]
         found += _findings(Code.BLOCKED, cluster, met, changes)
     return found
