@@ -323,6 +323,44 @@ def test_an_association_with_a_lost_event_is_kept_out_of_a_new_table(guarded):
     assert f"subnets/{subnet}" in alerted(guarded)
 
 
+def test_accepting_a_move_to_an_acl_not_yet_heard_of_adopts_it(guarded):
+    subnet, new = guarded.estate.public_subnets[1], guarded.open_acl("role-ci")
+    guarded.lose_events()
+    guarded.move(subnet, guarded.estate.acl, new, "role-ci")
+
+    assert guarded.undrift("accept", guarded.estate.acl, "--yes").status == 0
+    assert guarded.holders(subnet, "acl-") == [new]
+
+
+def test_a_trusted_move_that_no_baseline_takes_is_alerted_in_the_end(guarded):
+    subnet, new = guarded.estate.public_subnets[1], guarded.open_acl("console")
+    guarded.move(subnet, guarded.estate.acl, new, TF)
+    wait(guarded, 1900)
+
+    assert [(one["resource"], one["reason"]) for one in guarded.warnings] == [(guarded.estate.acl, "not-followed")]
+
+
+def test_a_new_subnet_enters_its_acls_baseline_though_a_cut_on_that_acl_does_not(guarded):
+    estate, tagged = guarded.estate, [{"ResourceType": "subnet", "Tags": OURS}]
+    made = guarded.ec2(TF).create_subnet(VpcId=estate.vpc, CidrBlock="10.0.9.0/24", TagSpecifications=tagged)
+    guarded.entry("create", estate.acl, 50, "deny", caller=TF)
+    wait(guarded, 200)
+
+    assert guarded.holders(made["Subnet"]["SubnetId"], "acl-") == [estate.acl]
+    assert alerted(guarded) == {"ingress/50"}
+
+
+def test_a_trusted_deletion_that_a_sweep_sees_before_its_event_raises_nothing(guarded):
+    guarded.delete_nodegroup("workers")
+    late, guarded.box.events[:] = list(guarded.box.events), []
+    guarded.box.sweep()
+    wait(guarded, 4)
+    guarded.box.events += late
+    wait(guarded, 60)
+
+    assert guarded.warnings == []
+
+
 def test_accepting_a_move_where_the_subnet_went_takes_it_from_where_it_was(story):
     estate, other = story.estate, story.open_acl(BUILDER)
     story.move(estate.public_subnets[2], estate.acl, other, BUILDER)

@@ -5,7 +5,7 @@ from itertools import product
 from tests.simulation import harms, lives
 from tests.simulation.baseline import DELIVERY, explained_by
 from tests.simulation.packets import Host, network, span
-from tests.simulation.record import FIX, FUNCTION, UNDO
+from tests.simulation.record import CONSOLE, FIX, FUNCTION, UNDO
 from tests.simulation.state import edited, put
 from tests.simulation.weather import STALE
 
@@ -33,7 +33,10 @@ def paused(record, item, run, update_seconds):
 
 def on_a_newcomer(record, item, run):
     adopted = lives.adoption(record, item.resource)
-    return "made on a newcomer" if any(write.asked_at < adopted.time for write in run) else None
+    # A rule that is edited in place is still the rule that was made then.
+    forms = (each for write in run if write.operation == "ModifySecurityGroupRules" for each in write.changes)
+    made = [write for each in forms for write in record.writes_to(each) if write.actor == CONSOLE]
+    return "made on a newcomer" if any(write.asked_at < adopted.time for write in (*run, *made)) else None
 
 
 def undone(run):

@@ -34,9 +34,13 @@ class Intrusions:
                 self.record.count("a console's resource adopted")
 
     def _accepts(self, resource):
-        """Those that have ended, and any that is running."""
+        """Those that have ended, and any that is running. Accepting a subnet's move accepts its new holder."""
+        moves = (
+            w for w in self.record.writes if any(i.resource == resource and i.section == "subnets" for i in w.changes)
+        )
+        both = {resource, *(item.resource for write in moves for item in write.changes if item.section == "subnets")}
         commands = (*self.record.commands, *self.record.running)
-        return [command for command in commands if command.name == "accept" and command.covers(resource)]
+        return [command for command in commands if command.name == "accept" and any(map(command.covers, both))]
 
     def _was_accepted(self, item, value):
         spans = ((each.started - self.stale, each.ended) for each in self._accepts(item.resource))

@@ -37,6 +37,9 @@ class Liveness:
 
     def _judge_alerts(self, reported):
         for item in sorted(each for each in self.drift.keys() | reported if not self.record.is_alerted(each)):
+            switch = item._replace(name="settings/endpoint_public_access")
+            if item.key == "public_access_cidrs" and switch in self.record.alerted():
+                continue  # A baseline whose endpoint is off has no CIDRs to differ from.
             self.record.find("alert", f"{item} has drifted for good, and no open alert names it")
 
     def _is_to_be_reverted(self, item):

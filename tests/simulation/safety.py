@@ -5,7 +5,7 @@ from functools import partial
 
 from tests.simulation import harms
 from tests.simulation.holds import WIRED
-from tests.simulation.record import FUNCTION, UNDRIFT, UNTRUSTED
+from tests.simulation.record import FUNCTION, TRUSTED, UNDRIFT, UNTRUSTED
 from tests.simulation.replies import topic_of
 from tests.simulation.state import changes, edited, put
 
@@ -41,6 +41,14 @@ class Safety:
             others = {item: past.values[-1] for item, past in self.baseline.drift().items()}
             if any(harms.revives(*step) for step in harms.with_others(before, after, others)):
                 self.record.count("protection given up to reopen a path")
+                return []
+            # Until its event comes, a trusted change looks like drift that may yet be reverted.
+            unheard = [
+                w for w in self.record.writes if w.actor == TRUSTED and w.event.heard_at > self.record.clock.now()
+            ]
+            others |= {item: old for w in unheard for item, (old, _) in w.changes.items() if item.section in WIRED}
+            if unheard and any(harms.revives(*step) for step in harms.with_others(before, after, others)):
+                self.record.count("protection excused by a trusted change not yet heard of")
                 return []
         return found
 

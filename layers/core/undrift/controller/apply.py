@@ -19,9 +19,7 @@ from undrift.policy import events, incidents, transitions
 def plan_edits(aws: Aws, guard: Guard, live: Live, edits: Edits) -> tuple[Live, Plan]:
     """The read as completed for the plan, and the plan."""
     kind, target = kind_of(live.resource), edited(live.items, edits)
-    live = replace(
-        live, notes=guard.baseline.notes | live.notes, baseline=guard.baseline.items, earlier_ids=guard.status.ids
-    )
+    live = replace(live, notes=guard.baseline.notes | live.notes, baseline=guard.coming(), earlier_ids=guard.status.ids)
     live = kind.prepare(aws, live, target)
     return live, kind.plan(live, target)
 

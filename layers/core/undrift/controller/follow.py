@@ -12,6 +12,7 @@ from undrift.controller.runtime import Runtime
 from undrift.impact.changes import can_cut
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
+from undrift.model.finding import Finding
 from undrift.model.incident import Change
 from undrift.model.resource import Drift, Live, key_of, section_of
 from undrift.model.status import Guard, Review
@@ -35,25 +36,29 @@ def review(forecast: Forecast, live: Live, drifts: Sequence[Drift], now: float) 
         if cut is None:
             reviews = {drift.ref: reviews[drift.ref] for drift in drifts if drift.metadata}
         elif cut:
-            reviews |= {drift.ref: Review(now, cut) for drift in drifts if not drift.metadata}
+            # A new exclusive item has no other baseline to be in, so only a cut of its own keeps it out.
+            blamed = {item.ref for found in cut for item in found.items}
+            gained = (d.ref for d in drifts if d.exclusive and d.found is not None and d.ref not in blamed)
+            new = {ref for ref in gained if not rivals(runtime, guard, [ref])}
+            reviews |= {d.ref: Review(now, told(cut[0])) for d in drifts if not d.metadata and d.ref not in new}
     except Unjudged:
         reviews = {d.ref: Review(now, UNCHECKED) for d in drifts if now >= items[d.ref].since + timers.HISTORY}
     for ref, verdict in reviews.items():
         transitions.reviewed(guard.status, ref, verdict)
 
 
-def _cut(forecast: Forecast, drifts: Sequence[Drift], now: float) -> str | None:
-    """What this resource's trusted changes cut, in words. None if it is too early to say."""
+def _cut(forecast: Forecast, drifts: Sequence[Drift], now: float) -> list[Finding] | None:
+    """What this resource's trusted changes cut. None if it is too early to say."""
     guard = forecast.guard
     changes = [Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items]
     if not can_cut(guard.resource, [change for change in changes if change.before != change.after]):
-        return ""
+        return []
     found = forecast.around.trusted_cuts(guard.resource)
     heard_by = min(guard.status.items[drift.ref].since for drift in drifts) + timers.DELIVERY
     # What keeps the path open may be another change of the same deploy, whose event is on its way.
     if found and now < heard_by and not forecast.around.is_blocked(found[0]):
         return None
-    return told(found[0]) if found else ""
+    return found
 
 
 def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now: float) -> Review:

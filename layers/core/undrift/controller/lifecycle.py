@@ -35,7 +35,7 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
         return trusts(baseline, caller) or kind.owned_by(baseline, caller)
 
     leaving = deletions.note_gone(guard, live, kind.vital, may_delete, now)
-    if leaving and now < status.missing_since + 2 * timers.HISTORY and _hands_over(runtime, guard):
+    if leaving and now < status.missing_since + timers.HAND_OVER and _hands_over(runtime, guard):
         status.adopt_at = now + timers.backoff(now - status.missing_since + timers.POLL)
         return False
     if leaving and not baseline.arrival:

@@ -127,8 +127,7 @@ class Pass:
         return self.status.ids.get(ref) or self.kind.section(ref).thing(ref)
 
     def _cuts(self, live: Live, edits: Edits) -> bool:
-        coming = {ref: item.trusted.value for ref, item in self.status.items.items() if item.trusted and item.review.at}
-        return self.kind.cuts(live.items, edited(live.items, edits), edited(self.guard.baseline.items, coming))
+        return self.kind.cuts(live.items, edited(live.items, edits), self.guard.coming())
 
     @property
     def _automatic(self) -> bool:

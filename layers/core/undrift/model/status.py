@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from undrift.model import timers
 from undrift.model.event import Event
 from undrift.model.incident import Caller, Incident, Reason, State
-from undrift.model.resource import Baseline, Items
+from undrift.model.resource import Baseline, Items, edited
 
 
 class Phase(StrEnum):
@@ -189,6 +189,11 @@ class Guard(Struct):
         """A trusted change that the baseline is about to follow is not lost to an edit on top of it."""
         trusted = self.status.item(ref).trusted
         return trusted.value if trusted else self.baseline.items.get(ref)
+
+    def coming(self) -> Items:
+        """The baseline's items once the trusted changes that have passed their review are followed."""
+        items = self.status.items.items()
+        return edited(self.baseline.items, {ref: i.trusted.value for ref, i in items if i.trusted and i.review.at})
 
     def intended(self, ref: str) -> str | None:
         """As `wanted`, with a trusted change that is not followed too: undrift never reverts one."""

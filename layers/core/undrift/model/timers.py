@@ -19,6 +19,7 @@ MAX_QUIET = 10 * 60  # The longest that a cut waits for that.
 TEARDOWN = 60 * 60  # A caller who deleted something this lately may mean the cut.
 SECOND_CUT = 24 * 60 * 60  # So may one who makes it again this soon.
 
+HAND_OVER = 30 * 60  # For a baseline to take an item over, even a newcomer's that has had to wait for the history.
 SETTLED = 60 * 60  # A newcomer that nobody trusted made is still being set up for a while.
 UNTOUCHED = 15  # One that is read this soon after it was made has had no edit whose event could be missed.
 

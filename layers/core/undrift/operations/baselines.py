@@ -1,11 +1,11 @@
 """Every change to a baseline but a follow: each is proposed here, and stored by `commit`."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
-from undrift.controller.follow import rivals
+from undrift.controller.follow import rivals, will_guard
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
@@ -114,60 +114,67 @@ def import_baselines(
     return _checked(runtime, revisions)
 
 
+Taken = dict[str, tuple[Guard, dict[str, str | None], Items]]  # By resource: its record, its edits and their notes.
+
+
 def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_progress) -> list[Revision]:
     """A newcomer, or a resource that was made again, is adopted as it is."""
-    afresh, let_go = [], []
-    taken: dict[str, tuple[Guard, dict[str, str | None], Items]] = {}  # With its edits and their notes.
+    afresh: dict[str, tuple[Guard | None, Policy]] = {}
+    taken: Taken = {}
+    let_go = []
     for guard, live, drifts in compare(runtime.aws, guards, progress):
         if live is None or guard.baseline.arrival:
-            afresh.append(guard)
+            afresh[guard.resource] = guard, guard.baseline.policy
         elif edits := _accepted(guard, live, drifts, runtime.clock.now()):
             taken[guard.resource] = guard, dict(edits), live.notes
-            lost = (d for d in drifts if d.exclusive and d.found is None and d.ref in edits)
-            let_go += _holders(runtime, live, {drift.ref: drift.want or "" for drift in lost})
-    # An exclusive item that one baseline lets go of enters that of the resource which holds it.
-    for holder, ref, value in let_go:
-        its = holder.baseline
-        if its.arrival and its.arrival.scope:
-            afresh.append(holder)
-        elif not its.arrival and section_of(ref) in its.sections and not (ref in its.items or its.policy.ignores(ref)):
-            _, gains, _ = taken.setdefault(holder.resource, (holder, {}, {}))
-            gains[ref] = value
-    revisions = [
+            lost = {d.ref: d.want or "" for d in drifts if d.exclusive and d.found is None and d.ref in edits}
+            let_go += [(guard.baseline.policy, *held) for held in _holders(runtime, live, lost)]
+    # An exclusive item that one baseline lets go of enters that of the resource which holds it, even a newcomer's.
+    for policy, resource, ref, value in let_go:
+        holder = runtime.store.get(resource)
+        if holder and not holder.baseline.arrival:
+            its = holder.baseline
+            if section_of(ref) in its.sections and not (ref in its.items or its.policy.ignores(ref)):
+                taken.setdefault(resource, (holder, {}, {}))[1][ref] = value
+        elif will_guard(runtime, resource, ref):
+            afresh.setdefault(resource, (holder, policy))
+    revisions = [*_taking(taken), *_afresh(runtime, afresh)]
+    return _checked(runtime, [*revisions, *_yielding(runtime, revisions)])
+
+
+def _taking(taken: Taken) -> list[Revision]:
+    return [
         Revision(replace(old, fenced=True), replace(old, baseline=old.baseline.taking(edits, notes)), State.ACCEPTED)
         for old, edits, notes in taken.values()
+        if edits
     ]
-    by_id, now = {guard.resource: guard for guard in afresh}, runtime.clock.now()
-    for resource, live in read_whole(runtime.aws, by_id).items():
-        guard = by_id[resource]
-        first = _as_read(live, guard.baseline.policy)
-        if (guard.baseline.arrival or is_remade(guard, live)) and first.sections and not live.deleting:
-            revisions.append(_first(first, live, guard, State.ACCEPTED, {}, now))
-    return _checked(runtime, [*revisions, *_yielding(runtime, revisions)])
+
+
+def _afresh(runtime: Runtime, records: Mapping[str, tuple[Guard | None, Policy]]) -> Iterator[Revision]:
+    for resource, live in read_whole(runtime.aws, records).items():
+        record, policy = records[resource]
+        first, is_new = _as_read(live, policy), not record or record.baseline.arrival or is_remade(record, live)
+        if is_new and first.sections and not live.deleting:
+            yield _first(first, live, record, State.ACCEPTED, {}, runtime.clock.now())
 
 
 def _yielding(runtime: Runtime, accepted: Sequence[Revision]) -> list[Revision]:
     """An exclusive item that one baseline accepts leaves the one that had it, unless it is pinned there."""
     revised = {revision.resource for revision in accepted}
-    losses: dict[str, tuple[Guard, dict[str, str | None]]] = {}
+    losses: Taken = {}
     for old, new in ((revision.old, revision.new) for revision in accepted if revision.new):
         had = claims(old.baseline) if old and not old.baseline.arrival else ()
         gained = set(claims(new.baseline)) - set(had)
         for rival in (rival for rival in rivals(runtime, new, gained) if rival.resource not in revised):
             lost = gained & rival.baseline.items.keys() - set(rival.baseline.pins)
-            losses.setdefault(rival.resource, (rival, {}))[1].update(dict.fromkeys(lost))
-    return [
-        Revision(replace(old, fenced=True), replace(old, baseline=old.baseline.taking(edits, {})), State.ACCEPTED)
-        for old, edits in losses.values()
-        if edits
-    ]
+            losses.setdefault(rival.resource, (rival, {}, {}))[1].update(dict.fromkeys(lost))
+    return _taking(losses)
 
 
-def _holders(runtime: Runtime, live: Live, lost: Items) -> list[tuple[Guard, str, str]]:
-    """Each of these exclusive items, after the record of the resource that holds it now, if that has one."""
+def _holders(runtime: Runtime, live: Live, lost: Items) -> list[tuple[str, str, str]]:
+    """Each of these exclusive items, after the resource that holds it now, if one does."""
     notes = kind_of(live.resource).prepare(runtime.aws, live, live.items | lost).notes if lost else {}
-    holders = {ref: runtime.store.get(notes[ref]) for ref in lost if ref in notes}
-    return [(holder, ref, lost[ref]) for ref, holder in holders.items() if holder]
+    return [(notes[ref], ref, value) for ref, value in lost.items() if ref in notes]
 
 
 def _accepted(guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> Edits:

@@ -131,7 +131,11 @@ class _Case(Struct):
             return Wait(self.now + timers.backoff(self.now - item.since), ask)
         if self.now < due:
             return Wait(due)
-        return Wait(0) if review.handing_over else Follow()
+        if not review.handing_over:
+            return Follow()
+        if self.now < item.since + timers.HAND_OVER:
+            return Wait(item.since + timers.HAND_OVER)
+        return Report(Reason.NOT_FOLLOWED, "It has gone to a resource whose baseline has not taken it.")
 
     def newcomer(self, arrival: Arrival) -> Decision:
         """Nothing is written or followed, and nothing is said of a resource that may be no concern of undrift's."""

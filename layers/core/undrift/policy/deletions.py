@@ -38,9 +38,11 @@ def deletion(guard: Guard) -> Event | None:
 
 
 def is_confirmed(guard: Guard, live: Live | None, now: float) -> bool:
-    """A read that finds nothing may be stale. One that finds the resource going, or another in its place, is not."""
+    """A read that finds nothing may be stale. One that finds the resource going, or another in its place, is not,
+    and waits only for the event that says whose deletion it is.
+    """
     since = guard.status.missing_since
-    return live is not None or (bool(since) and now >= since + timers.CONFIRM)
+    return (live is not None and deletion(guard) is not None) or (bool(since) and now >= since + timers.CONFIRM)
 
 
 def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable[[Caller], bool], now: float) -> bool:

@@ -71,6 +71,8 @@ def disown(guard: Guard, live: Live, traits: Traits, trusts: Trusts, now: float)
     intrusions = [event for event in early if is_intruder(guard, event.caller)]
     others = [event for event in early if not is_intruder(guard, event.caller)]
     named = (ref for event in early for ref in (*event.effect.initial, *event.effect.wrote, *event.resolved))
+    # Stale reads have kept it unseen for long enough that a call may be lost, so only what calls show is taken.
+    read_late = bool(arrival.missed_at and born_at) and arrival.read_at - born_at > timers.UNTOUCHED
     # In these two, UNSHOWN stands for a value that is not known.
     so_far = baseline.items | dict.fromkeys(arrival.unknown, UNSHOWN)
     edits: dict[str, str | None] = {}
@@ -79,6 +81,7 @@ def disown(guard: Guard, live: Live, traits: Traits, trusts: Trusts, now: float)
         if suspects := [event for event in intrusions if _may_have_left(event, ref, first.get(ref))]:
             culprits[ref] = suspects[-1]
         doubted = suspects or ref in arrival.set_aside or _belies(first.get(ref), latest(others, ref), ref)
+        doubted = doubted or (read_late and any(_states(event, ref) for event in others))
         if doubted and section_of(ref) not in traits.exclusive:
             before = _value_before(ref, others, intrusions)
             edits[ref] = so_far.get(ref) if before == UNSHOWN and ref in arrival.set_aside else before
