@@ -44,7 +44,10 @@ def _drift(facts, guard, live):
         if owed and live.get(ref) not in [edit.after for edit in owed]:
             drift.add(ref)
         seen = {state.items.get(ref) for _, state in facts.deliveries.seen(resource, ref)} - {live.get(ref)}
-        if any(edit.after in seen for edit in trust.changes(facts, baseline, resource, ref)):
+        # If the console undid it before any read, the two calls' records still show that.
+        undone = bool(facts.edits[resource, ref]) and any(edit.caller == CONSOLE for edit in facts.edits[resource, ref])
+        changes = trust.changes(facts, baseline, resource, ref)
+        if any(edit.after in seen or (undone and edit.after != live.get(ref)) for edit in changes):
             possible.add(ref)
     return drift, possible
 

@@ -37,7 +37,7 @@ class Violation(AssertionError):
 def _collecting_seldom():
     """Looking for cycles among moto's objects at the usual rate takes a tenth of a story's time."""
     usual = gc.get_threshold()
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000, 20, 50)
     try:
         yield
     finally:

@@ -29,7 +29,10 @@ def guarded_by(record, resource, made):
     busy = [end for target, start, end in record.eks_work if target == resource and start < (adopted or made).time + 1]
     busy += [end for target, _, end in record.eks_work if target == resource and not adopted]
     last = max([*(write.time for write in calls), *busy])
-    if all(map(_is_prompt, calls)):
+    # A call whose event outran the creation's is dropped. If its rule was then edited, only the history has it.
+    edited = any(write.operation == "ModifySecurityGroupRules" and write.time < made.time + DELIVERY for write in own)
+    outran = any(write.event.heard_at < made.event.heard_at + 1 for write in calls if write is not made)
+    if all(map(_is_prompt, calls)) and not (edited and outran):
         return last + TWO_MINUTES
     return max([last, *map(explained_by, calls)]) + SWEEP + HISTORY + FOLLOWED
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from undrift.model.status import Pause
 from undrift.operations import pauses
+from undrift.operations.commit import end_pauses
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
 from undrift_cli.revisions import store
@@ -35,5 +36,6 @@ def _resuming_scopes(cli: Writing, wide: dict[str, Pause], release_brake: bool) 
     for scope, its_pause in wide.items():
         cli.runtime.pauses.end(scope, its_pause)
     yield
+    end_pauses(cli.runtime, wide.values(), cli.operator)
     if release_brake:
         pauses.release_brake(cli.runtime, cli.operator)

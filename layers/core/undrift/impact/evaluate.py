@@ -87,7 +87,7 @@ def _conclude(flow: Flow, all_checks: Iterable[Check]) -> Answer:
             return Answer(Verdict.BLOCKED, sieve.why, used)  # No client port works at both ends.
     doubts = [sieve.doubt for _, sieve in checks if sieve.doubt] + [_partly(s.why) for _, s in losses]
     everyone = boxes(flow.server.addresses)
-    unreachable = minus(everyone, boxes(spans_of(left[SERVER])))
+    unreachable = minus(everyone, boxes(spans_of(left[SERVER]))) if losses else []
     servers = _count(everyone) - _count(unreachable)
     share = prod(sieve.share for _, sieve in checks) * (_connections(*left) / _connections(*whole) if losses else 1)
     sure = 0 if any(sieve.doubt and sieve.share == 1 for _, sieve in checks) else share

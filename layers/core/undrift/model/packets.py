@@ -158,7 +158,15 @@ def minus(traffic: Traffic, holes: Iterable[Box]) -> Traffic:
     for hole in holes:
         if not traffic:
             break
-        traffic = [piece for box in traffic for piece in box.without(hole)]
+        # Most boxes miss most holes, and path analysis spends its time here, so `meets` is spelt out.
+        first, last, low, high = hole
+        rest: Traffic = []
+        for box in traffic:
+            if box[0] > last or box[1] < first or box[2] > high or box[3] < low:
+                rest.append(box)
+            else:
+                rest += box.without(hole)
+        traffic = rest
     return traffic
 
 

@@ -1,6 +1,6 @@
 """Storing revisions with their audit records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -108,6 +108,17 @@ def extend_pauses(runtime: Runtime, guards: dict[str, Guard] | None = None) -> N
     owed = owed_pauses(runtime, guards)
     for operator in {pause.by for _, pause in owed}:
         commit(runtime, [pausing(guard, pause) for guard, pause in owed if pause.by == operator], operator)
+    if owed:  # `resume` likewise ends its scope's pause and then lists resources.
+        longest = max((pause.until for pause in runtime.pauses.running().values()), default=0)
+        end_pauses(runtime, [pause for _, pause in owed if pause.until > longest], runtime.settings.role_arn)
+
+
+def end_pauses(runtime: Runtime, ended: Collection[Pause], operator: str) -> None:
+    """Ends them for whatever they have been extended to."""
+    ids, now = {pause.id for pause in ended}, runtime.clock.now()
+    guards = runtime.store.guards(newcomers=True).values() if ids else ()
+    left = [guard for guard in guards if guard.pause and guard.pause.id in ids and guard.paused(now)]
+    commit(runtime, [Revision(guard, guard, State.RESUMED) for guard in left], operator)
 
 
 def _units(

@@ -64,9 +64,8 @@ def claim_unread(guard: Guard, live: Live, sections: Collection[str], trusts: Tr
             and trusts(call.caller, ref)
             and not (value is None and ref in baseline.pins)
         ):
-            transitions.overwritten(
-                status, ref, Attribution(call.caller, call.call, call.id, call.at, value, trusted=True)
-            )
+            claim = Attribution(call.caller, call.call, call.id, call.at, value, trusted=True)
+            transitions.overwritten(status, ref, claim, stored, now)
             found = True
     return found
 

@@ -38,7 +38,7 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
     status = guard.status
     # The ids of items that may have been edited again before any read.
     made = {ref: item_id for event in status.events for ref, item_id in event.effect.ids.items()}
-    if any(len(event.known_ids) < len(event.effect.by_id) for event in status.events):
+    if any(len(event.known_ids) < len(event.effect.by_id) or (made and event.effect.by_id) for event in status.events):
         displaced = [(ref, item_id) for item_id, (ref, _) in status.displaced_ids.items()]
         # The first to know an id says what the call acted on, and this read may show only what the call left.
         for pairs, rekeyed_at in ((status.ids.items(), status.rekeyed_at), (displaced, {}), (live.ids.items(), {})):

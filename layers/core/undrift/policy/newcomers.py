@@ -162,6 +162,11 @@ def _unexplained_since(guard: Guard, later: bool) -> float:
     assert arrival
     looked_at = arrival.missed_at or arrival.read_at
     untouched = status.creator is not None and looked_at - status.creator.at <= timers.UNTOUCHED
+    # No record says what an item edited in place used to be: that takes the earlier call, whose event was dropped.
+    edits = (e for e in status.events if e.at <= arrival.read_at and any(write.key for write in e.effect.by_id))
+    untouched = untouched and all(
+        len(edit.resolved) > len(edit.effect.by_id) for edit in edits if is_intruder(guard, edit.caller)
+    )
     unexplained = (item.since for item in status.items.values() if later and item.drifting and not item.attribution)
     return max([0 if untouched else arrival.read_at, *unexplained])
 

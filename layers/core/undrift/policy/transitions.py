@@ -92,9 +92,9 @@ def deleted(status: ResourceStatus) -> None:
 # What is learnt about it.
 
 
-def overwritten(status: ResourceStatus, ref: str, trusted: Attribution) -> None:
-    """A trusted change was undone before any read could show it."""
-    _set(status, ref, trusted=trusted)
+def overwritten(status: ResourceStatus, ref: str, trusted: Attribution, found: str | None, now: float) -> None:
+    """A trusted change was undone before any read could show it, so the reads since then were not clean after all."""
+    _reopen(status, ref, found=found, since=now, clean_at=trusted.at, lookup=Lookup(), review=Review(), trusted=trusted)
 
 
 def distrusted(status: ResourceStatus, ref: str) -> None:
