@@ -121,11 +121,18 @@ class Liveness:
 
     def _judge_restores(self):
         removed = {item: past.values[0] for item, past in self.drift.items() if self._is_to_be_restored(item)}
+        reopens = {}
+
+        def by_fewer(items):
+            return {flow for fewer, flows in reopens.items() if set(fewer) < set(items) for flow in flows}
+
         for items in (some for size in range(1, len(removed) + 1) for some in combinations(removed, size)):
             after = self.state
             for item in items:
                 after = put(after, item, removed[item]) or after
-            flows = harms.reopened(self.state, after)
+            # A flow that fewer of them reopen has been judged with those.
+            flows = [flow for flow in harms.reopened(self.state, after) if flow not in by_fewer(items)]
+            reopens[items] = set(flows)
             if flows and not (reason := self._cut_may_be_meant(items, after)):
                 self.record.find(
                     "restore", f"{flows[0]} is still cut, only for want of {' and '.join(map(str, items))}"

@@ -29,13 +29,13 @@ class Safety:
         self.record.count("write judged")
         rows = {"outage": harms.outages}
         if write.actor == FUNCTION and self.mode != "enforce":
-            rows["protection"] = self._needless_losses
+            rows["protection"] = partial(self._needless_losses, write)
             rows["overreach"] = partial(self._overreaches, write)
         for row, harm in rows.items():
             if found := harm(write.before, write.after):
                 self._excuse_or_report(write, row, harm, found)
 
-    def _needless_losses(self, before, after):
+    def _needless_losses(self, write, before, after):
         found = harms.losses(before, after)
         if found:
             others = {item: past.values[-1] for item, past in self.baseline.drift().items()}
@@ -43,9 +43,7 @@ class Safety:
                 self.record.count("protection given up to reopen a path")
                 return []
             # Until its event comes, a trusted change looks like drift that may yet be reverted.
-            unheard = [
-                w for w in self.record.writes if w.actor == TRUSTED and w.event.heard_at > self.record.clock.now()
-            ]
+            unheard = [w for w in self.record.writes if w.actor == TRUSTED and w.event.heard_at > write.worker.started]
             others |= {item: old for w in unheard for item, (old, _) in w.changes.items() if item.section in WIRED}
             if unheard and any(harms.revives(*step) for step in harms.with_others(before, after, others)):
                 self.record.count("protection excused by a trusted change not yet heard of")
