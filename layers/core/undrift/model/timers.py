@@ -1,4 +1,4 @@
-"""Every span of time that a decision depends on, in seconds."""
+"""Every span of time that a decision depends on, in seconds, with the counts that go with them."""
 
 SOON = 3
 SETTLE = 30  # EC2's reads are eventually consistent: one may show a state this old.
