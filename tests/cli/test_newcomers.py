@@ -269,6 +269,18 @@ def test_a_trusted_rule_that_the_console_edits_in_place_is_in_the_first_baseline
     assert (is_newcomer(guarded, group), rules, DATABASE in alerted(guarded)) == (False, {DATABASE}, True)
 
 
+def test_an_untrusted_creators_rule_that_the_console_edits_is_in_the_first_baseline(guarded):
+    group = guarded.group("role-ci")
+    wait(guarded, 5)
+    guarded.authorize(group, DATABASE, caller="role-ci")
+    wait(guarded, 1200)
+    guarded.modify(group, DATABASE, IpProtocol="tcp", FromPort=5432, ToPort=5432, CidrIpv4="203.0.113.0/24")
+    wait(guarded, 3700)
+
+    rules = {ref for ref in guarded.baseline(group).items if ref.startswith("ingress/")}
+    assert (is_newcomer(guarded, group), rules, DATABASE in alerted(guarded)) == (False, {DATABASE}, True)
+
+
 def test_resume_ends_the_pause_of_a_newcomer_too(guarded):
     guarded.undrift("pause", "--cluster", "demo", "--for", "8h", "--reason", "outage", "--yes")
     group = guarded.group("role-ci")

@@ -82,6 +82,7 @@ def watch(runtime: Runtime, guard: Guard, live: Live, now: float) -> None:
         newcomers.note_creator(guard)
     events.resolve_ids(guard, live, guard.baseline.sections, now)
     newcomers.disown(guard, live, traits, partial(trusts, guard.baseline), now)
+    newcomers.keep_creators_items(guard, traits)
 
 
 def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> bool:

@@ -106,12 +106,12 @@ def mark_seen(guard: Guard, live: Live, now: float) -> None:
 
 
 def prune(guard: Guard, now: float) -> None:
-    """A newcomer keeps the calls from before its first read, since its baseline is worked out from them."""
-    status, first_read = guard.status, guard.baseline.arrival.read_at if guard.baseline.arrival else 0
+    """A newcomer keeps all its calls, since its baseline is worked out from them."""
+    status = guard.status
     claimed = any(item.trusted for item in status.items.values())
 
     def matters(event: Event) -> bool:
-        needed = not event.done_at or event.at <= first_read or (claimed and event.call == REVISION)
+        needed = not event.done_at or bool(guard.baseline.arrival) or (claimed and event.call == REVISION)
         return needed or max(event.heard_at, event.done_at) > now - timers.HISTORY
 
     status.events = list(filter(matters, status.events))[-MAX_EVENTS:]

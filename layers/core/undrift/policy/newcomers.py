@@ -108,6 +108,24 @@ def disown(guard: Guard, live: Live, traits: Traits, trusts: Trusts, now: float)
         guard.baseline = revised
 
 
+def keep_creators_items(guard: Guard, traits: Traits) -> None:
+    """What its creator added after the first read, and the console then removed, belongs in the baseline too."""
+    baseline, creator, arrival = guard.baseline, guard.status.creator, guard.baseline.arrival
+    assert arrival
+    early = [event for event in guard.status.events if event.at <= arrival.read_at]
+    late = [event for event in guard.status.events if event.at > arrival.read_at]
+    intrusions = [event for event in late if is_intruder(guard, event.caller)]
+    own = [event for event in late if creator and event.caller.arn == creator.caller.arn and event not in intrusions]
+    added: Items = {}
+    for ref in {ref for event in intrusions for ref in (*event.effect.wrote, *event.resolved)} - baseline.items.keys():
+        made, undone = latest(own, ref), latest(intrusions, ref)
+        value = made[-1].wrote(ref) if made and made[-1].at <= undone[-1].at else None
+        if value not in (None, UNSHOWN) and section_of(ref) not in traits.exclusive and not latest(early, ref):
+            added[ref] = str(value)
+    if kept := {ref: added[ref] for ref in added.keys() - traits.exposing(added) - arrival.set_aside.keys()}:
+        guard.baseline = baseline.taking(kept, {})
+
+
 def _may_have_left(event: Event, ref: str, value: str | None) -> bool:
     if event.names(ref):
         return event.wrote(ref) in (value, UNSHOWN)
@@ -162,13 +180,13 @@ def _unexplained_since(guard: Guard, later: bool) -> float:
     assert arrival
     looked_at = arrival.missed_at or arrival.read_at
     untouched = status.creator is not None and looked_at - status.creator.at <= timers.UNTOUCHED
-    # No record says what an item edited in place used to be: that takes the earlier call, whose event was dropped.
-    edits = (e for e in status.events if e.at <= arrival.read_at and any(write.key for write in e.effect.by_id))
-    untouched = untouched and all(
-        len(edit.resolved) > len(edit.effect.by_id) for edit in edits if is_intruder(guard, edit.caller)
-    )
+    # No record says what an item edited in place used to be. That takes the earlier call, whose event has not come.
+    edits = (e for e in status.events if is_intruder(guard, e.caller) and any(write.key for write in e.effect.by_id))
+    made = {ref for e in status.events for ref in (*e.effect.wrote, *e.resolved) if e.wrote(ref) is not None}
+    known = {*guard.baseline.items, *arrival.set_aside, *made}
+    blind = (e.at for e in edits if not any(value is None and ref in known for ref, value in e.resolved.items()))
     unexplained = (item.since for item in status.items.values() if later and item.drifting and not item.attribution)
-    return max([0 if untouched else arrival.read_at, *unexplained])
+    return max([0 if untouched else arrival.read_at, *blind, *unexplained])
 
 
 def lookup_due(guard: Guard) -> float | None:
