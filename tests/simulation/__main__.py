@@ -5,6 +5,7 @@ import os
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from multiprocessing import get_context
 
 import tests.conftest  # noqa: F401 - It makes an environment that cannot reach AWS.
@@ -14,11 +15,11 @@ from tests.simulation.explore import ORACLES, replay, survey
 SHARD = 50
 
 
-def run(pool, count, seed):
+def run(pool, count, seed, lives):
     seeds = range(seed, seed + count, SHARD)
     sizes = [min(SHARD, seed + count - first) for first in seeds]
     counts, failed, started = Counter(), Counter(), time.monotonic()
-    for more, found in pool.map(survey, sizes, seeds):
+    for more, found in pool.map(survey, sizes, seeds, repeat(lives)):
         counts += more
         failed.update(finding.oracle for _, finding in found)
         for own, finding in found:
@@ -38,7 +39,7 @@ def run(pool, count, seed):
     if failed:
         print("`--replay SEED` tells one story.")
         return True
-    if count >= tally.ENOUGH_FOR_RARE and (missed := tally.missed(counts, tally.COMMON + tally.RARE)):
+    if lives and count >= tally.ENOUGH_FOR_RARE and (missed := tally.missed(counts, tally.COMMON + tally.RARE)):
         return f"These never happened: {', '.join(missed)}"
     return False
 
@@ -50,14 +51,17 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first story; each next one adds 1")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell this story: every write, command and alert")
     parser.add_argument("--calls", action="store_true", help="with --replay, show every other call too")
+    parser.add_argument(
+        "--no-lives", dest="lives", action="store_false", help="leave out creating, replacing and deleting"
+    )
     options = parser.parse_args()
 
     os.environ["PYTHONHASHSEED"] = "0"  # For the pool. The order of a set can decide the order of the engine's calls.
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         if options.replay is None:
-            failure = run(pool, options.count, options.seed)
+            failure = run(pool, options.count, options.seed, options.lives)
         else:
-            failure = pool.submit(replay, options.replay, options.calls).result()
+            failure = pool.submit(replay, options.replay, options.calls, options.lives).result()
     raise SystemExit(failure or 0)
 
 

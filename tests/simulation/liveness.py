@@ -38,8 +38,8 @@ class Liveness:
     def _judge_alerts(self, reported):
         for item in sorted(each for each in self.drift.keys() | reported if not self.record.is_alerted(each)):
             switch = item._replace(name="settings/endpoint_public_access")
-            if item.key == "public_access_cidrs" and switch in self.record.alerted():
-                continue  # A baseline whose endpoint is off has no CIDRs to differ from.
+            if item.key == "public_access_cidrs" and (switch in self.record.alerted() or not self.state.get(switch)):
+                continue  # The CIDRs of an endpoint that is off, live or in the baseline, mean nothing.
             self.record.find("alert", f"{item} has drifted for good, and no open alert names it")
 
     def _is_to_be_reverted(self, item):

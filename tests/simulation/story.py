@@ -49,16 +49,16 @@ class Story:
         self.seed, self.layout, self.mode, self.weather, self.plot = seed, layouts.layout(layout), mode, weather, plot
 
     @classmethod
-    def of(cls, seed):
+    def of(cls, seed, lives=True):
         chance = Random(f"plot {seed}")
         (mode,) = chance.choices(list(MODES), list(MODES.values()))
         weights, number = episodes.EPISODES, chance.choice((1, 1, 2, 3))
         chosen = chance.choices(list(weights), list(weights.values()), k=number)
         if seed % RACE_EVERY == 0:
             chosen[0] = episodes.work_around_twice
-        if seed % 2:
-            lives = lifecycles.EPISODES
-            chosen += chance.choices(list(lives), list(lives.values()), k=chance.choice((1, 2)))
+        if seed % 2 and lives:
+            weights = lifecycles.EPISODES
+            chosen += chance.choices(list(weights), list(weights.values()), k=chance.choice((1, 2)))
         chosen = list(dict.fromkeys(chosen))
         layout = "crowded" if episodes.trip_the_brake in chosen else chance.choice(("plain", "plain", "tight"))
         # In a short span, edits land between undrift's reads and its writes. In a long one, they pile up.

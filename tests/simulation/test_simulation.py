@@ -4,12 +4,29 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.simulation import replies, tally
 from tests.simulation.explore import explore
 from tests.simulation.story import Story
 from tests.simulation.weather import Weather
 
 INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one story to the next.
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(101121, id="a stale read hides a subnet's table, and the old one leads to a transit gateway"),
+        pytest.param(101415, id="a stale read makes a deny look like all that blocks a path"),
+        pytest.param(101361, id="two NAT gateways of one table route to each other"),
+        pytest.param(101325, id="nodes with no public address are routed to the internet gateway"),
+        pytest.param(101050, id="one table loses two subnets in two ways"),
+        pytest.param(33055, id="a newcomer is paused while its cluster is resumed"),
+    ],
+)
+def test_a_story_that_takes_rare_timing(seed):
+    assert explore(1, seed)["stories"] == 1
 
 
 def test_random_stories_satisfy_every_oracle():

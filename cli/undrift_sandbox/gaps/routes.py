@@ -3,6 +3,7 @@
 from typing import Any
 
 from moto.ec2.models import route_tables
+from moto.ec2.utils import generic_filter
 
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
@@ -72,6 +73,17 @@ def write_route(account: Account, call: Call) -> Json:
     require(was_local or not route.local, INVALID, "Only a local route can have the local target.")
     table._routes[route.id] = route
     return {"Return": True}
+
+
+def _filtered(filters: Json | None, tables: list[Any]) -> list[Any]:
+    """AWS matches a table that has any of the subnets asked for. moto wants all of them, or no others."""
+    rest = dict(filters or {})
+    subnets = rest.pop("association.subnet-id", None)
+    found = generic_filter(rest, tables)
+    return [table for table in found if subnets is None or set(subnets) & set(table._associations.values())]
+
+
+vars(route_tables)["generic_filter"] = _filtered
 
 
 @checks("ec2", "AssociateRouteTable")

@@ -121,5 +121,6 @@ class Surroundings(Neighbourhood):
             other: [c for c in its if not kind_of(other).obstacle(c.ref, c.before, c.after)]
             for other, its in self.to_baselines().items()
         }
-        worlds = self._worlds({resource: changes}, possible)
+        recent = self.expected(lately)  # A read that lacks these is stale, and no reason to give up a protection.
+        worlds = self._worlds({resource: changes}, recent, possible)[bool(recent) :]
         return {change.ref for world in worlds for _, change in fewest(world, edits, revived)}

@@ -43,7 +43,7 @@ def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
         for leg, was, now in _paired(answers(before, cluster), later):
             if leg.path.required and now.share < was.share * (1 - NEGLIGIBLE):
                 by_code[Code.BLOCKED if _is_cut(leg, now) else Code.NARROWED].append((leg, was, now))
-            elif leg.path.required and now.sure < was.sure * (1 - NEGLIGIBLE):
+            elif leg.path.required and now.sure < (1 if was.unread and not now.unread else was.sure) * (1 - NEGLIGIBLE):
                 by_code[Code.DIVERTED].append((leg, was, now))
         found += [finding for code in Code for finding in _findings(code, cluster, by_code[code], changes)]
     return found

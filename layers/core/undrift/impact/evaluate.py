@@ -165,7 +165,10 @@ def _leaving(filters: Filters, flow: Flow, way: Way) -> Iterator[Check]:
 def _through_nat(filters: Filters, flow: Flow, name: str, nat: Nat) -> Iterator[Check]:
     for way in filters.ways(nat.subnet, flow.server.addresses, nat.table):
         gateway = way.target.startswith("igw-") and flow.server.on_internet and bool(nat.public_addresses)
-        if way.target.startswith("nat-") and way.target != name and not is_blackhole(way.target):
+        second, tables = filters.network.nats.get(way.target), filters.network.table_of
+        # A gateway whose subnet has the same table would be sent its own packets.
+        loops = way.target == name or bool(second and nat.subnet and tables.get(second.subnet) == tables[nat.subnet])
+        if way.target.startswith("nat-") and not loops and not is_blackhole(way.target):
             yield SERVER, Sieve([], doubt=f"{way.route} leads to a second NAT gateway", used=way.used)
         else:
             yield SERVER, _route(way, flow.server, arrives=gateway or way.target == GATEWAY_ENDPOINT)

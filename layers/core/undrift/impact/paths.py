@@ -157,7 +157,9 @@ def _admitted(filters: Filters, cluster: Cluster, leg: Leg, answer: Answer) -> A
 
 def _at_public_endpoint(filters: Filters, settings: Items, leg: Leg, answer: Answer) -> Answer:
     allowed = boxes(map(addresses, settings.get(PUBLIC_CIDRS, "").split()))
-    nats = [filters.network.nats.get(way.target) for way in filters.ways(leg.client.name, leg.server.addresses)]
+    public = leg.client.place and leg.client.place.public  # Without one, nothing gets out by an internet gateway.
+    targets = (way.target for way in filters.ways(leg.client.name, leg.server.addresses))
+    nats = [filters.network.nats.get(target) for target in targets if public or not target.startswith("igw-")]
     # A node that has a public address of its own may have any.
     seen = [addresses(f"{address}/32") for nat in nats if nat for address in nat.public_addresses]
     sources = boxes([*seen, *(() if all(nats) else leg.server.addresses)])
