@@ -22,6 +22,7 @@ INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one
         pytest.param(101361, id="two NAT gateways of one table route to each other"),
         pytest.param(101325, id="nodes with no public address are routed to the internet gateway"),
         pytest.param(101050, id="one table loses two subnets in two ways"),
+        pytest.param(101772, id="a route keeps half of the internet from an open port"),
         pytest.param(33055, id="a newcomer is paused while its cluster is resumed"),
     ],
 )

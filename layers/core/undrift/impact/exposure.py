@@ -91,14 +91,19 @@ def _is_gateway(target: str) -> bool:
     return target.startswith("igw-") and not is_blackhole(target)
 
 
-def opened_subnets(before: Network, after: Network) -> dict[str, Traffic]:
-    """The ports that newly get as far as each subnet. Whether anything there takes them is up to its groups."""
+def opened_subnets(before: Network, after: Network, widened: bool = False) -> dict[str, Traffic]:
+    """The ports that newly get as far as each subnet. Whether anything there takes them is up to its groups.
+
+    With `widened`, a port that was open counts too if another wide block now reaches it.
+    """
     old, new = Filters(before), Filters(after)
     opened: dict[str, Traffic] = {}
     # A client can pick any port that takes replies. Most do not, so opening their usual range counts too.
     for subnet, client_ports in product(after.cidrs, ((0, 65535), CLIENT_PORTS)):
         was, now = _reaching(old, subnet, client_ports), _reaching(new, subnet, client_ports)
-        if was is not None and now and (ports := minus(_ports(now), _ports(was))):
+        if was is None or not now:
+            continue
+        if ports := _ports(minus(now, was)) if widened else minus(_ports(now), _ports(was)):
             opened[subnet] = [*opened.get(subnet, ()), *ports]
     return opened
 

@@ -51,6 +51,8 @@ class Neighbourhood:
             return []
         network = self.survey.with_prefix_lists(self.survey.plain, [change.ref for change in (*changes, *given)])
         network, own = network.overlaid({resource: given}, "after"), {resource: changes}
-        if not (opened := opened_subnets(network.overlaid(own, "before"), network.overlaid(own, "after"))):
+        if not (
+            opened := opened_subnets(network.overlaid(own, "before"), network.overlaid(own, "after"), widened=True)
+        ):
             return []
         return opened_by_network(opened, self.survey.public_interfaces(opened), self.groups, resource, changes, ignored)
