@@ -44,15 +44,13 @@ class Neighbourhood:
         )
 
     def exposures(
-        self, resource: str, changes: Sequence[Change], given: Sequence[Change], ignored: Traffic
+        self, resource: str, changes: Sequence[Change], given: Sequence[Change], ignored: Traffic, widened: bool = False
     ) -> list[Finding]:
         """What changes to an ACL or a route table open, once `given` are in place. It takes a group that admits it."""
         if not admitted(self.groups.values(), ignored):
             return []
         network = self.survey.with_prefix_lists(self.survey.plain, [change.ref for change in (*changes, *given)])
         network, own = network.overlaid({resource: given}, "after"), {resource: changes}
-        if not (
-            opened := opened_subnets(network.overlaid(own, "before"), network.overlaid(own, "after"), widened=True)
-        ):
+        if not (opened := opened_subnets(network.overlaid(own, "before"), network.overlaid(own, "after"), widened)):
             return []
         return opened_by_network(opened, self.survey.public_interfaces(opened), self.groups, resource, changes, ignored)

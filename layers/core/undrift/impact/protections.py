@@ -44,7 +44,8 @@ def exposures(around: Around, live: Live, changes: Sequence[Change], given: Sequ
 
     if adds_rule:
         return found + opened_by_rules(live.resource, changes, live.items, WEB)
-    return found + around().exposures(live.resource, [c for c in changes if not c.ref.startswith("tags/")], given, WEB)
+    wired = [change for change in changes if not change.ref.startswith("tags/")]
+    return found + around().exposures(live.resource, wired, given, WEB, widened=True)
 
 
 def _undiscoverable(aws: Aws, live: Live, changes: Sequence[Change]) -> Iterator[Finding]:
