@@ -81,7 +81,7 @@ MUTATIONS = {
         "(5|mode|follow|trust)",
     ),
     "a rule is never restored in place": (group._edited_in_place, "if rule_id in by_id", "if False", "in place"),
-    "accept is not fenced": (baselines.accept, "fenced=True", "fenced=False", "accept"),
+    "accept is not fenced": (baselines._taking, "fenced=True", "fenced=False", "accept"),
 }
 
 
