@@ -92,9 +92,9 @@ class Baseline:
     def _passed_on(self, item):
         """Whether a trusted caller has moved the subnet to another holder, or an operator has accepted it there."""
         for write in self.record.writes:
-            for each, (_, new) in write.changes.items():
+            for each in write.named:
                 rival = each.name == item.name and each != item and each.resource[:4] == item.resource[:4]
-                if rival and new is not None and (write.actor == TRUSTED or self._ever_accepted(each)):
+                if rival and each in write.after and (write.actor == TRUSTED or self._ever_accepted(each)):
                     return True
         return False
 

@@ -17,6 +17,8 @@ def _named(operation, params, state):
             return [(acl, f"{'egress' if egress else 'ingress'}/{number}")]
         case "ReplaceRoute", {"RouteTableId": table, "DestinationCidrBlock": destination}:
             return [(table, f"routes/{destination}")]
+        case "ReplaceRouteTableAssociation", {"RouteTableId": table, "SubnetId": subnet} if subnet:
+            return [(table, f"subnets/{subnet}")]
         case "UpdateClusterConfig", _:
             return [(arn, name) for arn in named(state, "fact/control_plane") for name in _of_cluster(params)]
         case "UpdateNodegroupConfig", {"nodegroupName": nodegroup}:

@@ -224,6 +224,9 @@ class World:
         self.record.count(f"write by {actor}")
         if worker:
             worker.wrote = True
+        if operation == "ReplaceRouteTableAssociation":  # The request names only the association.
+            table = self.account.moto.ec2.route_tables[params["RouteTableId"]]
+            params = params | {"SubnetId": table._associations.get(reply["NewAssociationId"])}
         begun = self.account.updates[updates:]
         self._observe("EKS" if begun else actor, operation, params, now, event, worker)
         for update in begun:
