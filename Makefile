@@ -22,8 +22,9 @@ install: .venv/.installed ## Install the CLI and the sandbox into .venv
 demo: .venv/.installed ## Run the six cases on an embedded account: no AWS account, no Docker
 	@$(BIN)/undrift demo
 
+# The order of a set can decide the order of calls, and a seeded story must be the same story each time.
 test: .venv/.dev ## Run the tests, and hold the calls that they made to the template's IAM policies
-	$(BIN)/pytest -n auto
+	PYTHONHASHSEED=0 $(BIN)/pytest -n auto
 
 lint: .venv/.dev .venv-sam/.installed ## Check style, types, layering, the generated files and the template
 	$(BIN)/ruff check --output-format concise
