@@ -30,6 +30,10 @@ def test_a_story_that_takes_rare_timing(seed):
     assert explore(1, seed)["stories"] == 1
 
 
+def test_a_stale_read_of_one_deny_does_not_make_the_other_look_needless_to_revert():
+    assert Story.of(200586, lives=False).play().findings == []
+
+
 def test_random_stories_satisfy_every_oracle():
     counts = explore(20, seed=0)
 

@@ -117,10 +117,15 @@ class Surroundings(Neighbourhood):
             return set()
         resource = self.own.resource
         edits = [(resource, change) for change in changes]
+        recent = self.expected(lately)  # A read that lacks these is stale, and no reason to give up a protection.
+        back = self.to_baselines()
+        for other, its in recent.items():  # Those that are drift may be reverted like the rest.
+            if not self.guards[other].baseline.arrival:
+                undone = [Change(c.ref, c.after, self.guards[other].intended(c.ref)) for c in its]
+                back[other] = [*back.get(other, ()), *(c for c in undone if c.before != c.after)]
         possible = {
             other: [c for c in its if not kind_of(other).obstacle(c.ref, c.before, c.after)]
-            for other, its in self.to_baselines().items()
+            for other, its in back.items()
         }
-        recent = self.expected(lately)  # A read that lacks these is stale, and no reason to give up a protection.
         worlds = self._worlds({resource: changes}, recent, possible)[bool(recent) :]
         return {change.ref for world in worlds for _, change in fewest(world, edits, revived)}
