@@ -1,7 +1,7 @@
 """The paths that a set of changes cuts, and the fewest changes that reopen them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from undrift.impact.evaluate import Answer, Verdict
 from undrift.impact.network import INTERNET, Changes, Cluster, Network
@@ -128,7 +128,7 @@ def _findings(code: Code, cluster: Cluster, worsened: Iterable[Worsened], change
         yield Finding(FindingKind.CUT, code, items, cluster.name, path.title, (path.port,), places, path.required)
 
 
-def _paired(earlier: dict[Leg, Answer], later: dict[Leg, Answer]) -> Iterator[Worsened]:
+def _paired(earlier: Mapping[Leg, Answer], later: Mapping[Leg, Answer]) -> Iterator[Worsened]:
     # When the private endpoint is switched, the same nodes reach the API at another place. The best way counts.
     ranked = sorted(earlier.items(), key=lambda pair: (pair[1].sure, pair[1].share))
     by_client = {(leg.path, leg.client.place): answer for leg, answer in ranked}

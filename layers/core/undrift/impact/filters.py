@@ -1,6 +1,6 @@
 """What one ACL, one interface's security groups or one route table does to a set of packets."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from undrift.impact.network import LOCAL, End, Network, boxes, spans_of
@@ -14,6 +14,7 @@ from undrift.model.resource import within
 Used = frozenset[tuple[str, str, str]]
 # A group's rule, with the most that it allows. None stands for a prefix list that could not be read.
 Allowing = tuple[Reach, Traffic | None]
+Entries = tuple[tuple[int, Action], ...]  # Of one direction of an ACL, by number.
 
 
 class Sieve(NamedTuple):
@@ -39,6 +40,22 @@ class Unreadable(Exception):
     """The answer rests on something that is missing from the network."""
 
 
+@lru_cache(maxsize=2048)  # Subnets share ACLs, and most writes that are judged change none.
+def _through_acl(acl: str, direction: str, entries: Entries, peers: tuple[Span, ...], services: Span) -> Sieve:
+    """The lowest number that matches a packet decides. Each direction is judged alone."""
+    rest, lost, denies, used = boxes(peers, services), [], [], set()
+    for number, action in entries:
+        box = Box.of(action.cidr, action.service)
+        if matched := common(rest, [box]):
+            rest = minus(rest, [box])
+            used.add((acl, f"{direction}/{number}", str(action)))
+            if not action.allows:
+                lost += matched
+                denies.append(f"{direction} entry {number} of {acl} denies")
+    why = denies[0] if denies else f"no {direction} entry of {acl} allows"
+    return Sieve(lost + rest, why, used=frozenset(used))
+
+
 class Filters:
     """`acl` and `ways` raise Unreadable."""
 
@@ -50,24 +67,14 @@ class Filters:
         self._matching, self._routes = cache(self._matching_of), cache(self._routes_of)
 
     def _acl(self, subnet: str, direction: str, peers: tuple[Span, ...], services: Span) -> Sieve:
-        """The lowest number that matches a packet decides. Each direction is judged alone."""
         acl = self.network.acl_of.get(subnet, "")
         if acl not in self.network.items:
             raise Unreadable(f"the network ACL of {subnet} is not known")
-        rest, lost, denies, used = boxes(peers, services), [], [], {(acl, f"subnets/{subnet}", "")}
-        for number, action, box in self._entries(acl, direction):
-            if matched := common(rest, [box]):
-                rest = minus(rest, [box])
-                used.add((acl, f"{direction}/{number}", str(action)))
-                if not action.allows:
-                    lost += matched
-                    denies.append(f"{direction} entry {number} of {acl} denies")
-        why = denies[0] if denies else f"no {direction} entry of {acl} allows"
-        return Sieve(lost + rest, why, used=frozenset(used))
+        sieve = _through_acl(acl, direction, self._entries(acl, direction), peers, services)
+        return sieve._replace(used=sieve.used | {(acl, f"subnets/{subnet}", "")})
 
-    def _entries_of(self, acl: str, direction: str) -> list[tuple[int, Action, Box]]:
-        entries = sorted(actions(self.network.items[acl], direction).items())
-        return [(number, action, Box.of(action.cidr, action.service)) for number, action in entries]
+    def _entries_of(self, acl: str, direction: str) -> Entries:
+        return tuple(sorted(actions(self.network.items[acl], direction).items()))
 
     def _groups(self, groups: tuple[str, ...], direction: str, peer: End, services: Span) -> Sieve:
         """Any rule of any group lets a packet through. A reference matches the interfaces in that group."""

@@ -1,12 +1,13 @@
 """The connections that an EKS cluster needs, each evaluated between every two places that make it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum
+from hashlib import blake2b
 from itertools import product
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from undrift.impact.evaluate import Answer, Flow, Verdict, evaluate
 from undrift.impact.filters import Filters
@@ -19,6 +20,7 @@ from undrift.model.resource import Items
 NEEDED_SERVICES = ("ec2", "ecr.api", "ecr.dkr", "s3")
 OTHER_SERVICES = ("sts", "eks", "eks-auth")
 MAX_PLACES = 150  # Of nodes. DNS is evaluated between every two, and an alert waits for that.
+MAX_KEPT = 5000  # Answers, of about a kilobyte each.
 
 
 class Path(Enum):
@@ -52,6 +54,9 @@ class Leg(NamedTuple):
     server: End
 
 
+_KEPT: dict[bytes, Mapping[Leg, Answer]] = {}
+
+
 class Row(Struct, frozen=True):
     """The legs of one path that have the same answer."""
 
@@ -81,13 +86,27 @@ def table(network: Network, cluster: Cluster) -> list[Row]:
     return rows
 
 
-def answers(network: Network, cluster: Cluster, wanted: Items | None = None) -> dict[Leg, Answer]:
-    """`wanted` has the settings whose hybrid networks are asked about, if those are not the network's own."""
-    filters, settings = Filters(network), network.items[cluster.arn]
+def answers(network: Network, cluster: Cluster, wanted: Items | None = None) -> Mapping[Leg, Answer]:
+    """`wanted` has the settings whose hybrid networks are asked about, if those are not the network's own.
+
+    One decision asks about the same network several times, so answers are kept by all that they depend on.
+    """
+    wanted = wanted or network.items[cluster.arn]
+    question = blake2b(msgpack.encode((network, cluster, wanted), order="deterministic")).digest()
+    if (found := _KEPT.get(question)) is None:
+        found = _answers(network, cluster, wanted)
+        if sum(map(len, [found, *_KEPT.values()])) > MAX_KEPT:
+            _KEPT.clear()
+        _KEPT[question] = found
+    return found
+
+
+def _answers(network: Network, cluster: Cluster, wanted: Items) -> Mapping[Leg, Answer]:
+    filters = Filters(network)
     if len(cluster.nodes) > MAX_PLACES:
         cluster = cluster._replace(nodes=())
     found = {}
-    for leg in dict.fromkeys(_legs(network, cluster, wanted or settings)):
+    for leg in dict.fromkeys(_legs(network, cluster, wanted)):
         if leg.client.addresses and leg.server.addresses:
             found[leg] = evaluate(filters, Flow(leg.client, leg.server, leg.path.service))
         else:
