@@ -109,9 +109,13 @@ def _unguarded(rig: Rig) -> Row:
     with rig.metered() as calls, Function(rig.built) as function:
         function.invoke(event)
     made = ", ".join(f"{call.service} {call.operation}" for call in calls)
-    met = [call.service for call in calls] == ["dynamodb"]
+    met = [call.service for call in calls] == ["dynamodb"] * 2
     return Row(
-        "A program's event on an unguarded resource", made, "", f"{len(calls)} call", verdict("one DynamoDB call", met)
+        "A program's event on an unguarded resource",
+        made,
+        "",
+        f"{len(calls)} calls",
+        verdict("two DynamoDB calls", met),
     )
 
 

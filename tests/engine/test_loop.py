@@ -46,12 +46,12 @@ def new_groups(scene, count):
     return [group["GroupId"] for group in made]
 
 
-@pytest.mark.parametrize(("caller", "calls"), [("role-ci", ["UpdateItem"]), ("console", ["UpdateItem", "PutItem"])])
-def test_an_unguarded_resource_costs_one_table_call_and_one_more_for_a_console_edit(scene, caller, calls):
+@pytest.mark.parametrize("caller", ["role-ci", "console"])
+def test_a_call_on_an_unguarded_resource_is_only_kept_in_case_it_is_a_newcomer(scene, caller):
     scene.authorize(scene.estate.alb_group, caller=caller)
     scene.box.drain()
 
-    assert (function_calls(scene), scene.runtime.store.guards()) == (calls, {})
+    assert (function_calls(scene), scene.runtime.store.guards()) == (["UpdateItem", "PutItem"], {})
 
 
 def test_a_repair_takes_one_read_and_follows_its_journal_write(scene, group):

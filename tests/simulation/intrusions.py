@@ -106,7 +106,10 @@ class Intrusions:
             if [write.actor for write in writes[-2:]] != [TRUSTED, CONSOLE] or item.section == "fact":
                 continue
             trusted, edit = writes[-2:]
-            value, seen = edit.after.get(item), trusted.event.heard_at + self.stale + DELIVERY / 6 < edit.asked_at
+            # A move's record names no subnet, so only a read can show it, and nothing unheard of is read.
+            made = item.section == "subnets" and lives.creation(record, item.resource)
+            heard_at = max(trusted.event.heard_at, made.event.heard_at if made else 0)
+            value, seen = edit.after.get(item), heard_at + self.stale + DELIVERY / 6 < edit.asked_at
             if not seen or item not in trusted.changes or trusted.after.get(item) == value or self._cut(trusted):
                 continue
             guarded = item.resource in export.resources and not lives.deletion(record, item.resource)

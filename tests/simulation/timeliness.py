@@ -4,7 +4,7 @@ from tests.simulation import lives
 from tests.simulation.baseline import DELIVERY, FOLLOWED, HISTORY, explained_by
 from tests.simulation.exports import LAG
 from tests.simulation.record import TRUSTED
-from tests.simulation.state import short
+from tests.simulation.state import holder, section, short
 from tests.simulation.world import SWEEP
 from undrift_sandbox.callers import EKS_NODEGROUP
 
@@ -29,21 +29,24 @@ def guarded_by(record, resource, made):
     busy = [end for target, start, end in record.eks_work if target == resource and start < (adopted or made).time + 1]
     busy += [end for target, _, end in record.eks_work if target == resource and not adopted]
     last = max([*(write.time for write in calls), *busy])
-    # A call whose event outran the creation's is dropped. If its rule was then edited, only the history has it.
-    edited = any(write.operation == "ModifySecurityGroupRules" and write.time < made.time + DELIVERY for write in own)
-    outran = any(write.event.heard_at < made.event.heard_at + 1 for write in calls if write is not made)
-    if all(map(_is_prompt, calls)) and not (edited and outran):
+    # An edit that no read has been without, and whose event is not there, is known only to the history.
+    first_seen = min((at for at, each in record.sightings if each == resource), default=made.time)
+    unseen = [write for write in own if write.actor != TRUSTED and write.time < first_seen]
+    if all(map(_is_prompt, (*calls, *unseen))):
         return last + TWO_MINUTES
     return max([last, *map(explained_by, calls)]) + SWEEP + HISTORY + FOLLOWED
 
 
 def _let_go_by(record, resource, write):
-    """A holder of subnets stays until its successors' baselines have them, or half an hour has passed."""
+    """A holder of subnets stays until its successors' baselines have them. None while one is still to take any."""
     holding = [
         e.time for e in record.exports if any(i.resource == resource and i.section == "subnets" for i in e.items)
     ]
     later = [export.time for export in record.exports if holding and export.time > holding[-1]]
     longest = _heard_by(write) + 2 * HISTORY
+    state, held = record.states(longest, longest)[0], [e.items for e in record.exports if e.time <= longest][-1]
+    if any(holder(state, resource[:4], subnet) for subnet in section(held, resource, "subnets")):
+        return later[0] + SWEEP + TWO_MINUTES if later else None
     handed = min(later[0] + TWO_MINUTES, longest) if later else longest if holding else 0
     return max(_heard_by(write), handed)
 
@@ -105,7 +108,8 @@ class Timeliness:
             export.time for export in record.exports if export.time > write.time and resource not in export.resources
         ]
         record.count("trusted deletion judged")
-        due = _let_go_by(record, resource, write)
+        if not (due := _let_go_by(record, resource, write)):
+            return
         if not freed or freed[0] > due + LAG:
             late = f"{freed[0] - due:.0f} s late" if freed else "never"
             record.find("deletion", f"{named} was let go {late}")

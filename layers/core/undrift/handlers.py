@@ -56,11 +56,17 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
             errors.append(error)
             # Lambda retries the event after a minute, in case it was not stored. This is sooner.
             runtime.queue.send([Recheck(resource, failures=1)], timers.SOON)
-    if any(kind_of(r).may_join(ref) for r, its in events.items() for e in its if not e.own for ref in e.effect.wrote):
+    if any(_may_join(resource, event) for resource, its_events in events.items() for event in its_events):
         runtime.queue.send([ExtendPauses()])  # It may have joined a paused cluster.
     if errors:
         raise errors[0]
     return counts
+
+
+def _may_join(resource: str, event: Event) -> bool:
+    """Of an item that a call names by its id, only the section is known."""
+    refs = (*event.effect.wrote, *(event.sections if event.effect.by_id else ()))
+    return not event.own and any(map(kind_of(resource).may_join, refs))
 
 
 def _named(runtime: Runtime, event: Event) -> list[str]:

@@ -90,7 +90,7 @@ def compare(
                 continue
             found = without_controllers(drift_of(guard, live, guard.baseline.sections), live, guard.status)
             # A newcomer is still being set up. Only what is kept out of its baseline is drift to an operator.
-            shown = [d for d in found if sweeping or not guard.baseline.arrival or guard.status.item(d.ref).hold]
+            shown = [d for d in found if sweeping or not guard.baseline.arrival or guard.status.item(d.ref).incident]
             yield Comparison(guard, live, shown)
         progress(len(batch))
 

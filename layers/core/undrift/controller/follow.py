@@ -5,16 +5,15 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from undrift.alerts.findings import told
-from undrift.controller.apply import plan_edits
 from undrift.controller.compare import trusts
 from undrift.controller.gate import Forecast
 from undrift.controller.runtime import Runtime
-from undrift.impact.changes import can_cut
+from undrift.impact.changes import can_cut, is_group
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
 from undrift.model.finding import Finding
 from undrift.model.incident import Change
-from undrift.model.resource import Drift, Live, key_of, section_of
+from undrift.model.resource import Drift, Items, Live, key_of, section_of
 from undrift.model.status import Guard, Review
 from undrift.policy import transitions
 from undrift.policy.gate import Unjudged
@@ -23,7 +22,7 @@ UNCHECKED = "undrift could not check whether it cuts a cluster's path."
 
 
 def review(forecast: Forecast, live: Live, drifts: Sequence[Drift], now: float) -> None:
-    """The changes are judged together."""
+    """The changes are judged together. A cut keeps out only those that have a part in it."""
     runtime, guard = forecast.runtime, forecast.guard
     items, kind = guard.status.items, kind_of(guard.resource)
     unexplained = (i for ref, i in items.items() if i.drifting and not i.attribution and not kind.section(ref).metadata)
@@ -31,34 +30,52 @@ def review(forecast: Forecast, live: Live, drifts: Sequence[Drift], now: float) 
         return  # That may be the rest of the same deploy, whose events are on their way.
     try:
         with forecast.reading():
-            cut = _cut(forecast, drifts, now)
+            cuts = _cuts(forecast, drifts, now)
             reviews = {drift.ref: _of_exclusive(runtime, guard, live, drift, now) for drift in drifts}
-        if cut is None:
+        if cuts is None:
             reviews = {drift.ref: reviews[drift.ref] for drift in drifts if drift.metadata}
-        elif cut:
-            # A new exclusive item has no other baseline to be in, so only a cut of its own keeps it out.
-            blamed = {item.ref for found in cut for item in found.items}
-            gained = (d.ref for d in drifts if d.exclusive and d.found is not None and d.ref not in blamed)
-            new = {ref for ref in gained if not rivals(runtime, guard, [ref])}
-            reviews |= {d.ref: Review(now, told(cut[0])) for d in drifts if not d.metadata and d.ref not in new}
+        else:
+            reviews |= {ref: Review(now, told(cut)) for ref, cut in cuts.items() if ref in reviews}
     except Unjudged:
         reviews = {d.ref: Review(now, UNCHECKED) for d in drifts if now >= items[d.ref].since + timers.HISTORY}
     for ref, verdict in reviews.items():
         transitions.reviewed(guard.status, ref, verdict)
 
 
-def _cut(forecast: Forecast, drifts: Sequence[Drift], now: float) -> list[Finding] | None:
-    """What this resource's trusted changes cut. None if it is too early to say."""
+def _cuts(forecast: Forecast, drifts: Sequence[Drift], now: float) -> dict[str, Finding] | None:
+    """The resource's trusted changes that cut a path, each with its cut. None if it is too early to say."""
     guard = forecast.guard
-    changes = [Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items]
-    if not can_cut(guard.resource, [change for change in changes if change.before != change.after]):
-        return []
-    found = forecast.around.trusted_cuts(guard.resource)
+    changes = (Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items)
+    left = {change.ref: change for change in changes if change.before != change.after}
     heard_by = min(guard.status.items[drift.ref].since for drift in drifts) + timers.DELIVERY
-    # What keeps the path open may be another change of the same deploy, whose event is on its way.
-    if found and now < heard_by and not forecast.around.is_blocked(found[0]):
-        return None
-    return found
+    cuts: dict[str, Finding] = {}
+    # One deny can hide another, so the rest are judged again without those that are kept out.
+    while can_cut(guard.resource, list(left.values())) and (
+        found := forecast.around.trusted_cuts(guard.resource, cuts.keys())
+    ):
+        # What keeps the path open may be another change of the same deploy, whose event is on its way.
+        if not cuts and now < heard_by and not forecast.around.is_blocked(found[0]):
+            return None
+        for cut in found:
+            blamed = [item.ref for item in cut.items if item.resource == guard.resource]
+            for ref in [ref for ref in left if any(_go_together(guard, ref, other) for other in blamed)]:
+                cuts[ref] = cut
+                del left[ref]
+    return cuts
+
+
+def _go_together(guard: Guard, ref: str, other: str) -> bool:
+    """Whether following one without the other would leave a baseline that nobody chose.
+
+    Rules only add up, but each of an ACL's entries or a table's routes changes what the others do.
+    """
+    status, section = guard.status, kind_of(guard.resource).section(ref)
+    if section_of(other) != section.name:
+        return False
+    if status.ids.get(ref, section.thing(ref)) == status.ids.get(other, section.thing(other)):
+        return True
+    one_deploy = abs(status.items[ref].since - status.items[other].since) <= timers.FOLLOW
+    return one_deploy and not section.exclusive and not is_group(guard.resource)
 
 
 def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now: float) -> Review:
@@ -66,7 +83,7 @@ def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now:
     if not drift.exclusive:
         return Review(now)
     if drift.found is None:
-        holder = plan_edits(runtime.aws, guard, live, {drift.ref: drift.want})[0].notes.get(drift.ref)
+        holder = holders(runtime, live, [drift.ref]).get(drift.ref)
         # If a second read finds it still here, one of the two is stale.
         waits = holder is not None and (holder == guard.resource or will_guard(runtime, holder, drift.ref))
         return Review(now, handing_over=waits)
@@ -77,10 +94,18 @@ def _of_exclusive(runtime: Runtime, guard: Guard, live: Live, drift: Drift, now:
     return Review(now)
 
 
+def holders(runtime: Runtime, live: Live, lost: Collection[str]) -> Items:
+    """The resource that each of these exclusive items is on now, if it is on any."""
+    target = live.items | dict.fromkeys(lost, "")
+    notes = kind_of(live.resource).prepare(runtime.aws, replace(live, notes={}), target).notes if lost else {}
+    return {ref: notes[ref] for ref in lost if ref in notes}
+
+
 def will_guard(runtime: Runtime, holder: str, ref: str) -> bool:
     other = runtime.store.get(holder)
     if other and not other.baseline.arrival:
-        return section_of(ref) in other.baseline.sections and ref not in other.baseline.items
+        its = other.baseline
+        return section_of(ref) in its.sections and ref not in its.items and not its.policy.ignores(ref)
     # What holds an item of an adopted cluster or VPC is a member of it too.
     adopted = any(key_of(ref) in scope.members for scope in runtime.scopes.all().values())
     return adopted and not runtime.scopes.was_forgotten(holder)
@@ -99,7 +124,4 @@ def rivals(runtime: Runtime, guard: Guard, refs: Collection[str]) -> list[Guard]
 
 def taken_from(runtime: Runtime, guard: Guard, refs: Collection[str]) -> list[tuple[Guard, Guard]]:
     """Each rival's record, before and after it has let go of them."""
-    return [
-        (old, replace(old, baseline=old.baseline.taking(dict.fromkeys(refs), {})))
-        for old in rivals(runtime, guard, refs)
-    ]
+    return [(old, replace(old, baseline=old.baseline.handing_over(refs))) for old in rivals(runtime, guard, refs)]

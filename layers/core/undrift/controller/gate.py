@@ -37,8 +37,8 @@ class Forecast:
     live: Live
     changes: dict[str, Change]
 
-    def __init__(self, runtime: Runtime, guard: Guard, deadline: float) -> None:
-        self.runtime, self.guard, self.deadline = runtime, guard, deadline
+    def __init__(self, runtime: Runtime, guard: Guard, deadline: float, requested: bool) -> None:
+        self.runtime, self.guard, self.deadline, self.requested = runtime, guard, deadline, requested
         self._lease = ExitStack()
         self._leased = False
         self._failure = ""
@@ -81,7 +81,9 @@ class Forecast:
             return found
         with self.reading():
             self._take_lease()
-            return self.around.losses({live.resource: on_the_network(live.resource, changes)})
+            own = {live.resource: on_the_network(live.resource, changes)}
+            # Where a path is down already, an automatic write waits instead: see `half_done_fixes`.
+            return self.around.losses(own) or (self.around.hidden_cuts(own) if self.requested else [])
 
     def _take_lease(self) -> None:
         """Whatever was read before the lease may have been overtaken by its last holder."""

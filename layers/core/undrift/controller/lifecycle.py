@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from undrift.controller.compare import trusts
-from undrift.controller.follow import rivals, will_guard
+from undrift.controller.follow import holders, rivals, will_guard
 from undrift.controller.lookups import ask_about_resource
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import exposing
@@ -19,6 +19,7 @@ from undrift.model.resource import Drift, Live, edited
 from undrift.model.status import Guard
 from undrift.policy import deletions, events, incidents, newcomers, transitions
 from undrift.storage.queue import Locate, Recheck
+from undrift.storage.resources import claims
 from undrift.storage.strays import strays_of
 
 
@@ -35,8 +36,9 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
         return trusts(baseline, caller) or kind.owned_by(baseline, caller)
 
     leaving = deletions.note_gone(guard, live, kind.vital, may_delete, now)
-    if leaving and now < status.missing_since + timers.HAND_OVER and _hands_over(runtime, guard):
-        status.adopt_at = now + timers.backoff(now - status.missing_since + timers.POLL)
+    if leaving and _hands_over(runtime, guard):
+        if now < status.missing_since + timers.HAND_OVER:  # From then on, each sweep looks.
+            status.adopt_at = now + timers.backoff(now - status.missing_since + timers.POLL)
         return False
     if leaving and not baseline.arrival:
         deletions.record_release(guard, now)
@@ -47,12 +49,8 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
 
 def _hands_over(runtime: Runtime, guard: Guard) -> bool:
     """An exclusive item is in one baseline at every moment, so its old one stays until its new one has taken it."""
-    kind, baseline = kind_of(guard.resource), guard.baseline
-    own = {ref: value for ref, value in baseline.items.items() if kind.section(ref).exclusive}
-    holders = kind.prepare(runtime.aws, Live(guard.resource, {}, baseline.vpc), own).notes if own else {}
-    return any(
-        will_guard(runtime, holders[ref], ref) for ref in own if holders.get(ref, guard.resource) != guard.resource
-    )
+    found = holders(runtime, Live(guard.resource, {}, guard.baseline.vpc), claims(guard.baseline))
+    return any(holder == guard.resource or will_guard(runtime, holder, ref) for ref, holder in found.items())
 
 
 def _tell_contents(runtime: Runtime, vpc: str, event: Event) -> None:
@@ -70,6 +68,7 @@ def watch(runtime: Runtime, guard: Guard, live: Live, now: float) -> None:
     traits = newcomers.Traits(
         [section.name for section in kind.sections if section.exclusive],
         [section.name for section in kind.sections if section.listed_only],
+        [section.name for section in kind.sections if section.metadata],
         partial(exposing, guard.resource),
     )
     if not arrival.read_at:
@@ -83,6 +82,7 @@ def watch(runtime: Runtime, guard: Guard, live: Live, now: float) -> None:
     events.resolve_ids(guard, live, guard.baseline.sections, now)
     newcomers.disown(guard, live, traits, partial(trusts, guard.baseline), now)
     newcomers.keep_creators_items(guard, traits)
+    newcomers.note_doubts(guard, live, traits)
 
 
 def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> bool:
@@ -146,7 +146,7 @@ def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], 
         first, policy=old.policy, revision=old.revision + 1, notes=notes, vpc=old.vpc, names=old.names, born=old.born
     )
     for drift in drifts:
-        if first.items.get(drift.ref) == drift.found:
+        if first.items.get(drift.ref) == drift.found == guard.wanted(drift.ref):
             transitions.settled(status, drift.ref)
     notice = incidents.open_for_resource(guard, State.ADOPTED, now, None, now)
     notice.caller = Caller(runtime.settings.role_arn)

@@ -41,7 +41,7 @@ class Pass:
         self.sections = self._sections(whole)
         self.situation = Situation(request=request)
         self.reverts: dict[str, Revert] = {}
-        self.forecast = Forecast(runtime, guard, deadline)
+        self.forecast = Forecast(runtime, guard, deadline, requested=request is not None)
         self.brakes: dict[str, Incident | None] = {}  # Each one that has been asked, with its notice if it is on.
         self.asked: set[Question] = set()
         self.handed_over: list[tuple[Guard, Guard]] = []

@@ -36,7 +36,7 @@ def reconcile(
     guard = store.lease(resource, events, holder, deadline)
     if guard is None:
         for event in events:
-            if event.caller.console and event.sections:
+            if event.sections and not event.own:
                 keep_stray(runtime.table, resource, event, now)
         return Reconciled(guarded=False)
     if guard.holder != holder:

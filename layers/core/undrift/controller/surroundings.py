@@ -1,12 +1,12 @@
 """A VPC's network, with what undrift's records say is happening to the resources that its paths rest on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 from undrift.controller.compare import differences
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import on_the_network
-from undrift.impact.cuts import any_blocked, cuts, fewest, lasting_cuts, losses, revived
+from undrift.impact.cuts import any_blocked, by_resource, cuts, fewest, lasting_cuts, losses, revived
 from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes, Network
 from undrift.kinds.registry import kind_of
@@ -18,10 +18,7 @@ from undrift.policy.gate import journalled, lately
 
 Expected = Callable[[Guard, float], list[Change]]
 
-
-def trusted_changes(guard: Guard, now: float) -> list[Change]:
-    changes = (Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items)
-    return [change for change in changes if change.before != change.after]
+MAX_SUSPECTS = 100  # Each costs two evaluations of every path.
 
 
 def _stored(guard: Guard, ref: str) -> str | None:
@@ -85,24 +82,52 @@ class Surroundings(Neighbourhood):
         found = lasting_cuts(self.network(own, stored).overlaid(stored, "after"), before, own)
         return {item.ref: cut.subject for cut in found for item in cut.items}
 
-    def trusted_cuts(self, resource: str) -> list[Finding]:
+    def hidden_cuts(self, own: Changes) -> list[Finding]:
+        """The required paths that other drift blocks now, and that these changes would cut once it had been mended.
+
+        What they remove may be the workaround for one piece of that drift, so each is also tried as the last one left.
+        """
+        if not self.clusters or not any_blocked(after := self._worlds(own)[0].overlaid(own, "after")):
+            return []
+        written = {(resource, change.ref) for resource, changes in own.items() for change in changes}
+        moved = {ref for resource, ref in written if kind_of(resource).section(ref).exclusive}
+        stored = self.to_baselines(_stored)
+        mends = [(r, c) for r, its in stored.items() for c in its if (r, c.ref) not in written and c.ref not in moved]
+        network = self.network(own, stored)
+        for last in ("", *sorted({change.ref for _, change in mends})[:MAX_SUSPECTS]):
+            mended = network.overlaid(by_resource(edit for edit in mends if edit[1].ref != last), "after")
+            found = cuts(mended.overlaid(own, "before"), mended.overlaid(own, "after"), own, also=after)
+            if required := [cut for cut in found if cut.required]:
+                return required
+        return []
+
+    def trusted_cuts(self, resource: str, without: Collection[str]) -> list[Finding]:
         """What its trusted changes cut, going by the baselines and other trusted changes alone: no workaround hides it.
 
-        A cut is theirs if it takes them, or if they would have been enough.
+        A cut is theirs if it takes them, or if they would have been enough. Its items in `without` count as unchanged.
         """
         if not self.clusters:
             return []
-        stored, intended = self.to_baselines(_stored), self.to_baselines()
-        network, changes, kind = self.network(stored, intended), self.expected(trusted_changes), kind_of(resource)
+        kind = kind_of(resource)
+
+        def is_own(other: str, ref: str) -> bool:
+            return other == resource or (kind_of(other) is kind and kind.section(ref).exclusive)
+
+        def intent(guard: Guard, ref: str) -> str | None:
+            return _stored(guard, ref) if ref in without and is_own(guard.resource, ref) else guard.intended(ref)
+
+        def trusted(guard: Guard, now: float) -> list[Change]:
+            changes = (Change(ref, _stored(guard, ref), intent(guard, ref)) for ref in guard.status.items)
+            return [change for change in changes if change.before != change.after]
+
+        stored, intended = self.to_baselines(_stored), self.to_baselines(intent)
+        network, changes = self.network(stored, intended), self.expected(trusted)
         before, after = network.overlaid(stored, "after"), network.overlaid(intended, "after")
         found = [cut for cut in cuts(before, after, changes) if any(item.resource == resource for item in cut.items)]
         if not found or changes.keys() == {resource}:
             return found
-        moved = {change.ref for change in changes.get(resource, ()) if kind.section(change.ref).exclusive}
-        own = {
-            r: [c for c in its if r == resource or (kind_of(r) is kind and c.ref in moved)]
-            for r, its in changes.items()
-        }
+        refs = {change.ref for change in changes[resource]}
+        own = {r: [c for c in its if c.ref in refs and is_own(r, c.ref)] for r, its in changes.items()}
         rest = {r: [change for change in its if change not in own[r]] for r, its in changes.items()}
         takes_them = cuts(after.overlaid(own, "before"), after, changes)
         return found if takes_them or cuts(before, after.overlaid(rest, "before"), changes, also=after) else []

@@ -121,6 +121,8 @@ def _needs_pass(found: Comparison, braked: set[str], now: float) -> bool:
         return True
     if (live is None) != bool(status.missing_since):
         return True
+    if live is None and not status.incident(State.DELETED):
+        return True  # It is let go once other baselines have taken its exclusive items.
     if any(item.drifting and (item.review.objection or item.review.handing_over) for item in status.items.values()):
         return True  # What keeps a trusted change out may have changed elsewhere.
     known = {ref: item.found for ref, item in status.items.items() if item.drifting}

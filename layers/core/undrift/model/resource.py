@@ -4,7 +4,7 @@ An item is a line of text under a reference, `section/key`, such as `ingress/100
 Each kind gives its items one canonical spelling, so comparing two states is comparing strings.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import TypeVar
@@ -95,6 +95,8 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     names: tuple[str, ...] = ()  # What events call the resource in place of its id.
     born: float = 0  # As in `Live`.
     arrival: Arrival | None = None
+    # The first and last of the latest revisions that only handed exclusive items over to other baselines.
+    handed_over: tuple[int, int] = (0, 0)
     imported_at: float = 0
     unapplied: dict[str, str | None] = {}  # The live values that this import asked to change.
 
@@ -112,6 +114,12 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
             pins=tuple(ref for ref in self.pins if ref in items),
             notes={ref: note for ref, note in (self.notes | notes).items() if ref in items},
         )
+
+    def handing_over(self, refs: Iterable[str]) -> "Baseline":
+        """The next revision, without exclusive items that a follow has taken into another baseline."""
+        first, last = self.handed_over
+        run = (first if first and last == self.revision else self.revision + 1, self.revision + 1)
+        return replace(self.taking(dict.fromkeys(refs), {}), handed_over=run)
 
 
 class Live(Struct, frozen=True):

@@ -40,6 +40,7 @@ class Write(Struct, frozen=True, omit_defaults=True):
     at: float
     after: tuple[str, ...] = ()  # The events that it answers. They explain nothing once it is done.
     requested: bool = False  # An operator makes it, with their own credentials.
+    refused: bool = False  # AWS said that the item was no longer as it had been read.
 
 
 class Retry(Struct, frozen=True, omit_defaults=True):
@@ -150,6 +151,7 @@ class ResourceStatus(Struct, omit_defaults=True):
     born: float = 0  # For a baseline that does not say.
     adopt_at: float = 0  # When a newcomer, or a deleted resource whose items wait for one, is next looked at.
     creator: Attribution | None = None  # Of a newcomer.
+    doubted_at: float = 0  # By when it must have had a call that has not been heard of.
     lookup: Lookup = Lookup()  # For the resource as a whole: who made it, or who deleted it.
 
     def item(self, ref: str) -> ItemStatus:
@@ -184,6 +186,13 @@ class Guard(Struct):
     @property
     def resource(self) -> str:
         return self.baseline.resource
+
+    @property
+    def overruled(self) -> bool:
+        """Whether an operator has revised the baseline since the last pass. That is the later word on every item."""
+        first, last = self.baseline.handed_over
+        only_handed_over = first - 1 <= self.status.revision and last == self.baseline.revision
+        return self.status.revision != self.baseline.revision and not only_handed_over and not self.baseline.arrival
 
     def wanted(self, ref: str) -> str | None:
         """A trusted change that the baseline is about to follow is not lost to an edit on top of it."""

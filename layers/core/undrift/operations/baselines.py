@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
-from undrift.controller.follow import rivals, will_guard
+from undrift.controller.follow import holders, rivals, will_guard
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
@@ -21,7 +21,6 @@ from undrift.model.resource import (
     Policy,
     Refused,
     key_of,
-    section_of,
 )
 from undrift.model.status import Guard, ResourceStatus
 from undrift.operations.commit import Revision
@@ -127,18 +126,21 @@ def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_pr
             afresh[guard.resource] = guard, guard.baseline.policy
         elif edits := _accepted(guard, live, drifts, runtime.clock.now()):
             taken[guard.resource] = guard, dict(edits), live.notes
-            lost = {d.ref: d.want or "" for d in drifts if d.exclusive and d.found is None and d.ref in edits}
-            let_go += [(guard.baseline.policy, *held) for held in _holders(runtime, live, lost)]
+            lost = [d.ref for d in drifts if d.exclusive and d.found is None and d.ref in edits]
+            let_go += [(guard, *held) for held in holders(runtime, live, lost).items()]
     # An exclusive item that one baseline lets go of enters that of the resource which holds it, even a newcomer's.
-    for policy, resource, ref, value in let_go:
+    owed = []
+    for guard, ref, resource in let_go:
+        if resource != guard.resource and not will_guard(runtime, resource, ref):
+            continue
+        owed.append((resource, ref))
         holder = runtime.store.get(resource)
-        if holder and not holder.baseline.arrival:
-            its = holder.baseline
-            if section_of(ref) in its.sections and not (ref in its.items or its.policy.ignores(ref)):
-                taken.setdefault(resource, (holder, {}, {}))[1][ref] = value
-        elif will_guard(runtime, resource, ref):
-            afresh.setdefault(resource, (holder, policy))
+        if not holder or holder.baseline.arrival:
+            afresh.setdefault(resource, (holder, guard.baseline.policy))
+        elif resource != guard.resource:
+            taken.setdefault(resource, (holder, {}, {}))[1][ref] = guard.wanted(ref) or ""
     revisions = [*_taking(taken), *_afresh(runtime, afresh)]
+    _check_handed_over(revisions, owed)
     return _checked(runtime, [*revisions, *_yielding(runtime, revisions)])
 
 
@@ -171,10 +173,11 @@ def _yielding(runtime: Runtime, accepted: Sequence[Revision]) -> list[Revision]:
     return _taking(losses)
 
 
-def _holders(runtime: Runtime, live: Live, lost: Items) -> list[tuple[str, str, str]]:
-    """Each of these exclusive items, after the resource that holds it now, if one does."""
-    notes = kind_of(live.resource).prepare(runtime.aws, live, live.items | lost).notes if lost else {}
-    return [(notes[ref], ref, value) for ref, value in lost.items() if ref in notes]
+def _check_handed_over(revisions: Sequence[Revision], owed: Iterable[tuple[str, str]]) -> None:
+    """Reads of two resources can be of different ages, and then neither shows the item that moved between them."""
+    taken = {(r.resource, ref) for r in revisions if r.new for ref in claims(r.new.baseline)}
+    for holder, ref in sorted(set(owed) - taken):
+        raise Refused(f"AWS's replies do not yet agree on where {key_of(ref)} is; try again in half a minute", holder)
 
 
 def _accepted(guard: Guard, live: Live, drifts: Sequence[Drift], now: float) -> Edits:

@@ -11,9 +11,9 @@ from undrift.controller.apply import plan_edits
 from undrift.controller.compare import Progress, compare, drift_of, no_progress, read_whole
 from undrift.controller.reconciler import reconcile
 from undrift.controller.runtime import Runtime
+from undrift.controller.surroundings import Surroundings
 from undrift.impact.changes import on_the_network
 from undrift.impact.cuts import losses
-from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes
 from undrift.impact.possible import after, may_cut
 from undrift.impact.protections import lost_protections
@@ -111,21 +111,19 @@ def foresee(runtime: Runtime, jobs: Sequence[Job]) -> list[Job]:
     by_vpc: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         by_vpc[job.vpc].append(job)
-    judged = [
-        pair for vpc, nearby in by_vpc.items() for pair in _foresee(runtime, Neighbourhood(runtime.aws, vpc), nearby)
-    ]
+    judged = [pair for vpc, nearby in by_vpc.items() for pair in _foresee(runtime, Surroundings(runtime, vpc), nearby)]
     # An update takes minutes, and nothing quicker should wait behind it.
     judged.sort(key=lambda pair: (pair[1], any(step.starts_update for step in pair[0].plan.steps)))
     return [job for job, _ in judged]
 
 
-def _foresee(runtime: Runtime, around: Neighbourhood, jobs: list[Job]) -> Iterator[tuple[Job, bool]]:
+def _foresee(runtime: Runtime, around: Surroundings, jobs: list[Job]) -> Iterator[tuple[Job, bool]]:
     """Each with whether it is safe only after the others."""
     on_paths = {job.resource: on_the_network(job.resource, job.writes) for job in jobs}
 
     def cuts(changes: Changes) -> list[Finding]:
         before = around.network(changes).overlaid(changes, "before")
-        return losses(before, before.overlaid(changes, "after"), changes)
+        return losses(before, before.overlaid(changes, "after"), changes) or around.hidden_cuts(changes)
 
     risky = {job.resource for job in jobs if may_cut(job.live, job.writes) and around.clusters}
     together = cuts(on_paths) if risky else []

@@ -38,11 +38,14 @@ def deletion(guard: Guard) -> Event | None:
 
 
 def is_confirmed(guard: Guard, live: Live | None, now: float) -> bool:
-    """A read that finds nothing may be stale. One that finds the resource going, or another in its place, is not,
-    and waits only for the event that says whose deletion it is.
+    """A read that finds nothing may be stale, and so may one that then finds it again, until the deletion has settled.
+
+    One that finds the resource going, or another in its place, waits only for the event that says whose deletion it is.
     """
-    since = guard.status.missing_since
-    return (live is not None and deletion(guard) is not None) or (bool(since) and now >= since + timers.CONFIRM)
+    since, event = guard.status.missing_since, deletion(guard)
+    if event and (live is not None or now >= event.at + 1 + timers.SETTLE):  # Event times are whole seconds.
+        return True
+    return bool(since) and now >= since + timers.CONFIRM
 
 
 def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable[[Caller], bool], now: float) -> bool:

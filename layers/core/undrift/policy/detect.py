@@ -34,10 +34,10 @@ def detect(
             # The value that was last read has been accepted, and then changed again before any pass saw that.
             _end(status, drift.ref, accepted=True)
         transitions.drifted(status, drift.ref, drift.found, revised, now)
-    if revised and not baseline.arrival:
+    if guard.overruled:
         events.hear_of_revision(guard, now)
-        # An operator's revision is the later word. Only a trusted change that this read shows, and that is still
-        # the latest call, is found again below; any other would send an accepted value back.
+        # Only a trusted change that this read shows, and that is still the latest call, is found again below.
+        # Any other would send an accepted value back.
         for ref in status.items:
             transitions.distrusted(status, ref)
     for ref in status.items.keys() - drifted:
@@ -95,7 +95,8 @@ def _took_effect(status: ResourceStatus, ref: str, live: Live, now: float) -> bo
     if not write or _updating(status, ref) or live.items.get(ref) != write.value:
         return False
     # A stale read from before the drift shows the same value. So it takes a settled read, or the write's own event.
-    return now >= write.at + timers.SETTLE or any(
+    # A refusal may be the answer to botocore's retry of a write that did take effect. Only that event can tell.
+    return (now >= write.at + timers.SETTLE and not write.refused) or any(
         event.own and event.names(ref) and event.at >= int(write.at) and event.id not in write.after
         for event in status.events
     )

@@ -26,13 +26,12 @@ def diff(baseline: Baseline, live: Items, sections: Collection[str], open_ended:
 def with_trusted(guard: Guard, live: Items, sections: Collection[str]) -> Baseline:
     """The baseline with each trusted change that has since been overwritten, even with the baseline's own value.
 
-    A revision by anyone else is the later word, so it ends the claim of a change that no read shows any more.
+    An operator's revision is the later word, so it ends the claim of a change that no read shows any more.
     """
     baseline, status = guard.baseline, guard.status
-    current = status.revision == baseline.revision or baseline.arrival
     overwritten = {
         ref: item.trusted.value
         for ref, item in status.items.items()
-        if current and item.trusted and section_of(ref) in sections and live.get(ref) != item.trusted.value
+        if not guard.overruled and item.trusted and section_of(ref) in sections and live.get(ref) != item.trusted.value
     }
     return replace(baseline, items=edited(baseline.items, overwritten)) if overwritten else baseline

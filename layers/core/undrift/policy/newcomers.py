@@ -25,6 +25,7 @@ class Traits(NamedTuple):
 
     exclusive: Collection[str]  # Sections.
     listed_only: Collection[str]  # Sections. Leaving one of their items out of a baseline would leave it unguarded.
+    metadata: Collection[str]  # Sections. Removing one of their items succeeds whether it is there or not.
     exposing: Callable[[Items], Collection[str]]
 
 
@@ -126,6 +127,41 @@ def keep_creators_items(guard: Guard, traits: Traits) -> None:
         guard.baseline = baseline.taking(kept, {})
 
 
+def note_doubts(guard: Guard, live: Live, traits: Traits) -> None:
+    """Looks for signs of a call that has not been heard of, which only CloudTrail's history can then show."""
+    status, arrival = guard.status, guard.baseline.arrival
+    assert arrival
+    first, others = edited(guard.baseline.items, arrival.set_aside), live.others | status.others
+
+    def has_call(ref: str) -> bool:
+        return any(event.names(ref) or event.might_explain(ref, first.get(ref)) for event in status.events)
+
+    # The first read differs from what it was made with.
+    doubts = [
+        arrival.read_at
+        for made in status.events
+        if status.creator and made.id == status.creator.event_id
+        for ref in {*first, *made.effect.initial} - others
+        if _states(made, ref) and _written(made, ref) not in (first.get(ref), UNSHOWN) and not has_call(ref)
+    ]
+    # The console has removed something that no read or call has shown.
+    for event in status.events:
+        if is_intruder(guard, event.caller) and {*traits.metadata, *traits.exclusive}.isdisjoint(event.sections):
+            removed = {ref for ref, value in event.effect.wrote.items() if value is None}
+            unresolved = (write for write in event.effect.by_id if write.id not in event.known_ids)
+            if removed - _known(guard) - others or any(write.value is None for write in unresolved):
+                doubts.append(event.at)
+    status.doubted_at = max(doubts, default=0)
+
+
+def _known(guard: Guard) -> set[str]:
+    """The items that a read or a call has shown it to have."""
+    events, arrival = guard.status.events, guard.baseline.arrival
+    assert arrival
+    made = {ref for e in events for ref in (*e.effect.wrote, *e.resolved) if e.wrote(ref) is not None}
+    return {*guard.baseline.items, *arrival.set_aside, *made}
+
+
 def _may_have_left(event: Event, ref: str, value: str | None) -> bool:
     if event.names(ref):
         return event.wrote(ref) in (value, UNSHOWN)
@@ -182,11 +218,10 @@ def _unexplained_since(guard: Guard, later: bool) -> float:
     untouched = status.creator is not None and looked_at - status.creator.at <= timers.UNTOUCHED
     # No record says what an item edited in place used to be. That takes the earlier call, whose event has not come.
     edits = (e for e in status.events if is_intruder(guard, e.caller) and any(write.key for write in e.effect.by_id))
-    made = {ref for e in status.events for ref in (*e.effect.wrote, *e.resolved) if e.wrote(ref) is not None}
-    known = {*guard.baseline.items, *arrival.set_aside, *made}
+    known = _known(guard)
     blind = (e.at for e in edits if not any(value is None and ref in known for ref, value in e.resolved.items()))
     unexplained = (item.since for item in status.items.values() if later and item.drifting and not item.attribution)
-    return max([0 if untouched else arrival.read_at, *blind, *unexplained])
+    return max([0 if untouched else arrival.read_at, status.doubted_at, *blind, *unexplained])
 
 
 def lookup_due(guard: Guard) -> float | None:

@@ -1,4 +1,4 @@
-"""Console edits of resources that have no record. Events come in any order, so the creation's may be on its way."""
+"""Calls on resources that have no record. Events come in any order, so the creation's may be on its way."""
 
 from undrift.model import timers
 from undrift.model.event import Event
