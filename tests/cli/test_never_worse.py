@@ -4,6 +4,7 @@ import pytest
 
 from tests.engine.scene import TERRAFORM, Scene
 from undrift.operations.commit import commit
+from undrift.storage.resources import Store
 from undrift_sandbox.estate import AUTOSCALER, BUILDER
 from undrift_sandbox.gaps.nodegroups import IMAGE
 
@@ -663,3 +664,56 @@ def test_ssh_that_terraform_closed_is_closed_again_though_no_read_saw_it_closed(
 
     assert (OPEN_SSH in scene.live(group), scene.drift(group)) == (False, {})
     assert sorted(scene.outcomes(group)) == ["followed", "reverted"]
+
+
+def test_fix_keeps_the_only_way_out_though_something_else_blocks_it_now(scene, adopt, undrift, healthy):
+    adopt()
+    table, nat = scene.estate.private_route_table, replace_nat(scene)
+    scene.revoke(scene.estate.node_group, ALLOW_ALL, "role-terraform")
+    for half in HALVES:
+        scene.ec2().create_route(RouteTableId=table, DestinationCidrBlock=half, NatGatewayId=nat)
+    scene.box.advance(30, sweeps=False)
+
+    undrift("fix", table, "--yes").refused("--force")
+    assert undrift("fix", scene.estate.node_group, "--yes").status == 0
+    assert healthy()
+
+
+def test_fix_keeps_the_workaround_for_one_of_two_cuts_but_mends_either(scene, adopt, undrift, healthy):
+    adopt("--mode", "alert")
+    work_around_the_api(scene)
+    scene.revoke(scene.estate.node_group, ALLOW_ALL)
+    scene.entry("create", scene.estate.acl, 50, "deny")
+    scene.box.advance(30, sweeps=False)
+
+    undrift("fix", scene.estate.cluster_group, "--yes").refused("--force")
+    assert [undrift("fix", one, "--yes").status for one in (scene.estate.acl, scene.estate.node_group)] == [0, 0]
+    assert healthy()
+
+
+def test_a_pause_covers_a_guarded_acl_as_soon_as_a_subnet_moves_to_it(scene, adopt, undrift):
+    adopt()
+    acl = scene.ec2(BUILDER).create_network_acl(VpcId=scene.estate.vpc)["NetworkAcl"]["NetworkAclId"]
+    undrift("adopt", acl, "--yes")
+    pause(undrift, "8h", "--cluster", "demo")
+    association = scene.rule_id(scene.estate.acl, f"subnets/{scene.estate.private_subnets[0]}")
+    scene.ec2().replace_network_acl_association(AssociationId=association, NetworkAclId=acl)
+    scene.box.advance(5, sweeps=False)
+
+    assert until(undrift, acl) == until(undrift, scene.estate.vpc)
+
+
+def test_a_write_that_aws_refuses_is_no_repair(scene, adopt, monkeypatch):
+    adopt()
+    group, save = scene.estate.node_group, Store.save
+
+    def overtaken(store, guard, *, writing=False, **how):
+        if writing:
+            scene.revoke(group, OPEN_SSH, "role-ci")
+        save(store, guard, writing=writing, **how)
+
+    monkeypatch.setattr(Store, "save", overtaken)
+    scene.authorize(group, OPEN_SSH)
+    scene.box.advance(120, sweeps=False)
+
+    assert [(incident.state, incident.repairs) for incident in scene.incidents(group)] == [("resolved", 0)]

@@ -90,10 +90,16 @@ class Intrusions:
         return any(trusted) or any(self._was_accepted(each, "") for each in alike)
 
     def _was_unknowable(self, item, edit):
-        """undrift had never read the resource without the edit, and neither its event nor the history could tell."""
-        now = self.record.clock.now()
-        read = [at for at, resource in self.record.sightings if resource == item.resource and at < edit.time]
-        return not read and edit.event.heard_at > now - LAG and now - LAG < edit.time + self.record.history_delay
+        """Neither the edit's event nor the history could tell of it, and nothing had shown what it overwrote."""
+        record, now = self.record, self.record.clock.now() - LAG
+
+        def is_unheard(write):
+            return write.event.heard_at > now and now < write.time + record.history_delay
+
+        read = [at for at, resource in record.sightings if resource == item.resource and at < edit.time]
+        earlier = [write for write in record.writes_to(item) if write.time < edit.time]
+        undone = len(earlier) == 1 and earlier[0].before.get(item) == edit.after.get(item) and is_unheard(earlier[0])
+        return is_unheard(edit) and (not read or undone)
 
     def judge_reversals(self):
         """At rest. The console put back the value that a trusted caller had just changed: the baseline has it already.

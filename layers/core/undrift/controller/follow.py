@@ -16,7 +16,7 @@ from undrift.model.incident import Change
 from undrift.model.resource import Drift, Items, Live, key_of, section_of
 from undrift.model.status import Guard, Review
 from undrift.policy import transitions
-from undrift.policy.gate import Unjudged
+from undrift.policy.gate import Unjudged, unexplained
 
 UNCHECKED = "undrift could not check whether it cuts a cluster's path."
 
@@ -25,8 +25,8 @@ def review(forecast: Forecast, live: Live, drifts: Sequence[Drift], now: float) 
     """The changes are judged together. A cut keeps out only those that have a part in it."""
     runtime, guard = forecast.runtime, forecast.guard
     items, kind = guard.status.items, kind_of(guard.resource)
-    unexplained = (i for ref, i in items.items() if i.drifting and not i.attribution and not kind.section(ref).metadata)
-    if any(now < item.since + timers.DELIVERY for item in unexplained):
+    unheard = (i for ref, i in items.items() if i.drifting and not i.attribution and not kind.section(ref).metadata)
+    if any(now < item.since + timers.DELIVERY for item in unheard):
         return  # That may be the rest of the same deploy, whose events are on their way.
     try:
         with forecast.reading():
@@ -53,8 +53,9 @@ def _cuts(forecast: Forecast, drifts: Sequence[Drift], now: float) -> dict[str, 
     while can_cut(guard.resource, list(left.values())) and (
         found := forecast.around.trusted_cuts(guard.resource, cuts.keys())
     ):
-        # What keeps the path open may be another change of the same deploy, whose event is on its way.
-        if not cuts and now < heard_by and not forecast.around.is_blocked(found[0]):
+        # What keeps the path open may be another change of the same deploy, whose event is on its way or lost.
+        unheard = now < heard_by or forecast.around.expected(unexplained)
+        if not cuts and unheard and not forecast.around.is_blocked(found[0]):
             return None
         for cut in found:
             blamed = [item.ref for item in cut.items if item.resource == guard.resource]

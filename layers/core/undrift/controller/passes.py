@@ -95,11 +95,7 @@ class Pass:
             lifecycle.watch(self.runtime, guard, live, self.now)
             self._learn(exposing=frozenset(exposing(guard.resource, live.items)))
         trusted = partial(trusts, guard.baseline)
-        drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
-        if claim_unread(
-            guard, live, {name for name in self.sections if not self.kind.section(name).exclusive}, trusted, self.now
-        ):
-            drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
+        drifts = self._detect(live)
         if request := self.situation.request:
             request, drifts = requests.take(request, guard, live, drifts, self.now)
             live = replace(live, notes=live.notes | {ref: c.note for ref, c in request.changes.items() if c.note})
@@ -122,6 +118,16 @@ class Pass:
                         gained = [d.ref for d in drifts if d.exclusive and d.ref in guard.baseline.items]
                         self.handed_over = taken_from(self.runtime, guard, gained)
                 return plan
+
+    def _detect(self, live: Live) -> list[Drift]:
+        """A trusted change that only events tell of changes what is wanted, and so what has drifted."""
+        guard, trusted = self.guard, partial(trusts, self.guard.baseline)
+        drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
+        # A move's record names no subnet. Only a newcomer has read one without knowing whether to trust its caller.
+        legible = {name for name in self.sections if guard.baseline.arrival or not self.kind.section(name).exclusive}
+        if claim_unread(guard, live, legible, trusted, self.now):
+            drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
+        return drifts
 
     def _thing(self, ref: str) -> str:
         return self.status.ids.get(ref) or self.kind.section(ref).thing(ref)

@@ -94,6 +94,13 @@ def journalled(guard: Guard, now: float) -> list[Change]:
     return [Change(ref, None, item.write.value) for ref, item in guard.status.items.items() if item.write]
 
 
+def unexplained(guard: Guard, now: float) -> list[Change]:
+    """Drift whose caller CloudTrail's history may yet name."""
+    items = guard.status.items.items()
+    waiting = ((ref, i) for ref, i in items if i.drifting and not i.attribution and now < i.since + timers.HISTORY)
+    return [Change(ref, guard.wanted(ref), item.found) for ref, item in waiting]
+
+
 def lately(guard: Guard, now: float) -> list[Change]:
     """What a read of the resource may not show yet: running updates, and the latest calls, reads and repairs."""
     status = guard.status

@@ -83,6 +83,9 @@ def disown(guard: Guard, live: Live, traits: Traits, trusts: Trusts, now: float)
             culprits[ref] = suspects[-1]
         doubted = suspects or ref in arrival.set_aside or _belies(first.get(ref), latest(others, ref), ref)
         doubted = doubted or (read_late and any(_states(event, ref) for event in others))
+        # A group can be read before the rule that it was made with can.
+        missed = ref not in first and ref not in live.others and ref in live.items
+        doubted = doubted or (missed and any(event.effect.initial.get(ref) == live.items[ref] for event in others))
         if doubted and section_of(ref) not in traits.exclusive:
             before = _value_before(ref, others, intrusions)
             edits[ref] = so_far.get(ref) if before == UNSHOWN and ref in arrival.set_aside else before
@@ -141,7 +144,7 @@ def note_doubts(guard: Guard, live: Live, traits: Traits) -> None:
         arrival.read_at
         for made in status.events
         if status.creator and made.id == status.creator.event_id
-        for ref in {*first, *made.effect.initial} - others
+        for ref in {*first, *made.effect.initial} - others - arrival.set_aside.keys()
         if _states(made, ref) and _written(made, ref) not in (first.get(ref), UNSHOWN) and not has_call(ref)
     ]
     # The console has removed something that no read or call has shown.
