@@ -6,7 +6,7 @@ from tests.simulation import harms, lives
 from tests.simulation.baseline import DELIVERY, explained_by
 from tests.simulation.packets import Host, network, span
 from tests.simulation.record import CONSOLE, FIX, FUNCTION, UNDO
-from tests.simulation.state import edited, put
+from tests.simulation.state import Entry, edited, put
 from tests.simulation.weather import STALE
 
 WIRED = ("ingress", "egress", "routes")
@@ -118,6 +118,19 @@ def harmful(state, values, mode, pinned, others):
     if any(harms.reopened(old, new) and not harms.outages(state, new) for old, new in steps):
         return None
     return "a lost protection" if sure else "perhaps a lost protection"
+
+
+def overrides(before, after, item):
+    """Whether the item is a deny, and a packet that it matches gets through only afterwards."""
+    entry = before.get(item)
+    if not isinstance(entry, Entry) or entry.action != "deny":
+        return False
+    alone = {each: value for each, value in before.items() if each[0] != item[0] or each.section != item.section}
+    views = [network(state) for state in (alone | {item: entry._replace(action="allow")}, before, after)]
+    entries = [each for view in views for _, each in view.entries[item.resource, item.section]]
+    packets = product(_addresses(each.cidr for each in entries), harms.services(entries))
+    fates = ([view.acl_allows(item.resource, item.section, to, *service) for view in views] for to, service in packets)
+    return any(matches and not was and now for matches, was, now in fates)
 
 
 def partial_cut(state, resource, some, every):

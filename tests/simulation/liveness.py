@@ -153,6 +153,8 @@ class Liveness:
             return "the restore would cut another path"
         if harms.losses(self.state, after) or harms.doubtful_losses(self.state, after):
             return "the restore would create an exposure"
+        if any(holds.overrides(self.state, after, deny) for deny in self.drift):
+            return "the restore would lift a deny"
         for item, run in runs.items():
             if reason := holds.paused(record, item, run, self.update_seconds):
                 return reason

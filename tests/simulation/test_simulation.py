@@ -23,6 +23,12 @@ INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one
         pytest.param(101325, id="nodes with no public address are routed to the internet gateway"),
         pytest.param(101050, id="one table loses two subnets in two ways"),
         pytest.param(101772, id="a route keeps half of the internet from an open port"),
+        pytest.param(300679, id="a second read of the nodes is staler than the first"),
+        pytest.param(300301, id="a new group is read before its default rule can be"),
+        pytest.param(300603, id="a subnet that is still a newcomer moves to a new ACL"),
+        pytest.param(300059, id="the event of the entry that keeps a path open is lost"),
+        pytest.param(100665, id="stale reads go on showing a deleted table"),
+        pytest.param(100717, id="a newcomer with a held item leaves the cluster"),
         pytest.param(33055, id="a newcomer is paused while its cluster is resumed"),
     ],
 )

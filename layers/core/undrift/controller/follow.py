@@ -108,7 +108,7 @@ def will_guard(runtime: Runtime, holder: str, ref: str) -> bool:
         its = other.baseline
         return section_of(ref) in its.sections and ref not in its.items and not its.policy.ignores(ref)
     # What holds an item of an adopted cluster or VPC is a member of it too.
-    adopted = any(key_of(ref) in scope.members for scope in runtime.scopes.all().values())
+    adopted = any(key_of(ref) in (*scope.members, *scope.waiting) for scope in runtime.scopes.all().values())
     return adopted and not runtime.scopes.was_forgotten(holder)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import on_the_network
 from undrift.impact.possible import after, may_cut
-from undrift.impact.protections import exposures, lost_protections
+from undrift.impact.protections import exposures, lost_protections, running_nodes
 from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model.finding import Finding, FindingKind
@@ -40,6 +40,7 @@ class Forecast:
     def __init__(self, runtime: Runtime, guard: Guard, deadline: float, requested: bool) -> None:
         self.runtime, self.guard, self.deadline, self.requested = runtime, guard, deadline, requested
         self._lease = ExitStack()
+        self._nodes = running_nodes(runtime.aws)
         self._leased = False
         self._failure = ""
 
@@ -99,9 +100,7 @@ class Forecast:
 
     def lost_protections(self, refs: Collection[str], given: Collection[str]) -> list[Finding]:
         with self.reading():
-            return lost_protections(
-                self.runtime.aws, lambda: self.around, self.live, self._some(refs), self._some(given)
-            )
+            return lost_protections(self._nodes, lambda: self.around, self.live, self._some(refs), self._some(given))
 
     def _may_reopen(self, refs: Collection[str]) -> bool:
         changes = self._some(refs)

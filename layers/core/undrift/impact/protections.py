@@ -1,6 +1,7 @@
 """The protections and headroom that a write would take away."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -15,21 +16,22 @@ from undrift.kinds.registry import kind_of
 from undrift.kinds.tags import tag_items
 from undrift.model.finding import Code, Culprit, Finding, FindingKind
 from undrift.model.incident import Change
-from undrift.model.resource import Live, section_of
+from undrift.model.resource import Items, Live, section_of
 
 if TYPE_CHECKING:
     from undrift.impact.neighbourhood import Neighbourhood
 
 Around = Callable[[], "Neighbourhood"]
+Nodes = Callable[[str, str], list[Items]]  # By a filter and its value, the tags of the running instances.
 
 
 def lost_protections(
-    aws: Aws, around: Around, live: Live, changes: Sequence[Change], given: Sequence[Change]
+    nodes: Nodes, around: Around, live: Live, changes: Sequence[Change], given: Sequence[Change]
 ) -> list[Finding]:
     """By making `changes`, once `given` are in place."""
     live = replace(live, items=after(live, given))
     risks = kind_of(live.resource).findings(changes, live, after(live, changes), FindingKind.RISK)
-    return [*exposures(around, live, changes, given), *risks, *_undiscoverable(aws, live, changes)]
+    return [*exposures(around, live, changes, given), *risks, *_undiscoverable(nodes, live, changes)]
 
 
 def exposures(around: Around, live: Live, changes: Sequence[Change], given: Sequence[Change] = ()) -> list[Finding]:
@@ -48,20 +50,29 @@ def exposures(around: Around, live: Live, changes: Sequence[Change], given: Sequ
     return found + around().exposures(live.resource, wired, given, WEB, widened=True)
 
 
-def _undiscoverable(aws: Aws, live: Live, changes: Sequence[Change]) -> Iterator[Finding]:
+def running_nodes(aws: Aws) -> Nodes:
+    """Each is read once: a second reply could be staler than the first, and reverse its verdict."""
+
+    @cache
+    def read(by: str, value: str) -> list[Items]:
+        found = (
+            node
+            for each in aws.describe("DescribeInstances", "Reservations", by, [value])
+            for node in each["Instances"]
+        )
+        return [tag_items(node.get("Tags")) for node in found if node["State"]["Name"] in ("pending", "running")]
+
+    return read
+
+
+def _undiscoverable(running: Nodes, live: Live, changes: Sequence[Change]) -> Iterator[Finding]:
     """Karpenter replaces its nodes when their subnet or group no longer has its tag."""
     change = next((change for change in changes if change.ref == f"tags/{KARPENTER}" and change.before), None)
     by = "instance.group-id" if is_group(live.resource) else "subnet-id" if kind_of(live.resource) is SUBNET else ""
     if not change or not by:
         return
-    found = (
-        node
-        for each in aws.describe("DescribeInstances", "Reservations", by, [live.resource])
-        for node in each["Instances"]
-    )
-    tags = (tag_items(node.get("Tags")) for node in found if node["State"]["Name"] in ("pending", "running"))
     cluster = str(change.before)
-    if nodes := sum(_placed_by_tag(its, cluster) for its in tags):
+    if nodes := sum(_placed_by_tag(its, cluster) for its in running(by, live.resource)):
         items = (Culprit(live.resource, change.ref, change.after is None),)
         yield Finding(FindingKind.RISK, Code.UNDISCOVERABLE, items, cluster, str(nodes))
 

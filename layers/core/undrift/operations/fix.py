@@ -16,7 +16,7 @@ from undrift.impact.changes import on_the_network
 from undrift.impact.cuts import losses
 from undrift.impact.network import Changes
 from undrift.impact.possible import after, may_cut
-from undrift.impact.protections import lost_protections
+from undrift.impact.protections import lost_protections, running_nodes
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
 from undrift.model.decision import Request
@@ -131,7 +131,7 @@ def _foresee(runtime: Runtime, around: Surroundings, jobs: list[Job]) -> Iterato
         kind, target = kind_of(job.resource), after(job.live, job.writes)
         harms = [found for found in together if any(item.resource == job.resource for item in found.items)]
         harms += kind.findings(job.writes, job.live, target, FindingKind.CAPACITY)
-        harms += lost_protections(runtime.aws, lambda: around, job.live, job.writes, [])
+        harms += lost_protections(running_nodes(runtime.aws), lambda: around, job.live, job.writes, [])
         waits = job.resource in risky and len(jobs) > 1 and bool(cuts({job.resource: on_paths[job.resource]}))
         yield job._replace(harms=tuple(harms)), waits
 
