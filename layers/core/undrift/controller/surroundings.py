@@ -51,6 +51,7 @@ class Surroundings(Neighbourhood):
                 continue
             drifts = differences(guard.baseline, Live(resource, items.get(resource, {})), guard.baseline.sections)
             refs = ({drift.ref for drift in drifts} | guard.status.items.keys()) - guard.status.others
+            refs -= set(guard.baseline.unknown)  # No baseline says what they should be.
             changes = (
                 Change(ref, items[resource].get(ref), value(guard, ref)) for ref in sorted(refs) if resource in items
             )

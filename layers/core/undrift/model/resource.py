@@ -9,8 +9,10 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
+
+from undrift.model.incident import Reason
 
 T = TypeVar("T")
 Items = dict[str, str]
@@ -81,6 +83,22 @@ class Arrival(Struct, frozen=True, omit_defaults=True):
     unknown: tuple[str, ...] = ()  # Those of them with no known value to go back to. Each is drift, whatever it holds.
 
 
+class Earlier(Struct, frozen=True, omit_defaults=True):
+    """What a revision had where the next one differs from it. A policy, pins or sections that stayed are None."""
+
+    revision: int
+    items: dict[str, str | None] = {}
+    notes: dict[str, str | None] = {}
+    policy: Policy | None = None
+    pins: tuple[str, ...] | None = None
+    sections: tuple[str, ...] | None = None
+
+
+# Every pass reads and writes the record that holds them.
+MAX_EARLIER = 100
+MAX_EARLIER_BYTES = 20_000
+
+
 class Baseline(Struct, frozen=True, omit_defaults=True):
     """A resource's desired items and its policy."""
 
@@ -99,21 +117,58 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     handed_over: tuple[int, int] = (0, 0)
     imported_at: float = 0
     unapplied: dict[str, str | None] = {}  # The live values that this import asked to change.
+    held: dict[str, Reason] = {}  # The drift that the revision `held_at` came with. The next pass holds it.
+    held_at: int = 0
+    unvouched: tuple[str, ...] = ()  # As `Arrival.unknown`, of a resource that is guarded in all else.
+    earlier: tuple[Earlier, ...] = ()  # The latest revisions, oldest first, so that `import` can merge.
 
     @property
     def unknown(self) -> tuple[str, ...]:
-        return self.arrival.unknown if self.arrival else ()
+        return self.arrival.unknown if self.arrival else self.unvouched
 
     def taking(self, edits: Edits, notes: Items) -> "Baseline":
         """The next revision, with these live values. An item that goes loses its pin."""
         items = edited(self.items, edits)
-        return replace(
+        taken = replace(
             self,
             items=items,
-            revision=self.revision + 1,
+            unvouched=tuple(ref for ref in self.unvouched if ref not in edits),
             pins=tuple(ref for ref in self.pins if ref in items),
             notes={ref: note for ref, note in (self.notes | notes).items() if ref in items},
         )
+        return taken.succeeding(self)
+
+    def succeeding(self, old: "Baseline") -> "Baseline":
+        """As the revision after `old`. A newcomer's are provisional, and no file has one."""
+        step = Earlier(
+            old.revision,
+            {ref: old.items.get(ref) for ref in changed(old.items, self.items)},
+            {ref: old.notes.get(ref) for ref in changed(old.notes, self.notes)},
+            None if old.policy == self.policy else old.policy,
+            None if old.pins == self.pins else old.pins,
+            None if old.sections == self.sections else old.sections,
+        )
+        earlier = () if old.arrival else (*old.earlier, step)[-MAX_EARLIER:]
+        while len(json.encode(earlier)) > MAX_EARLIER_BYTES:
+            earlier = earlier[1:]
+        return replace(self, revision=old.revision + 1, earlier=earlier)
+
+    def at(self, revision: int) -> "Baseline | None":
+        """Its items and policy as they were then. None if that is no longer known."""
+        then = self
+        for step in reversed(self.earlier):
+            if then.revision <= revision or step.revision != then.revision - 1:
+                break
+            then = Baseline(
+                self.resource,
+                then.sections if step.sections is None else step.sections,
+                edited(then.items, step.items),
+                step.policy or then.policy,
+                step.revision,
+                then.pins if step.pins is None else step.pins,
+                edited(then.notes, step.notes),
+            )
+        return then if then.revision == revision else None
 
     def handing_over(self, refs: Iterable[str]) -> "Baseline":
         """The next revision, without exclusive items that a follow has taken into another baseline."""

@@ -136,6 +136,7 @@ NEVER_DRIFTED = ItemStatus()
 class ResourceStatus(Struct, omit_defaults=True):
     revision: int = 0  # Of the baseline that the last pass compared with.
     passed_at: float = 0  # When that pass began.
+    held_at: int = 0  # The latest `Baseline.held_at` whose holds the items have been given.
     wake_at: float = 0  # When the recheck that it queued arrives.
     read_at: dict[str, float] = {}  # By section.
     events: list[Event] = []
@@ -208,6 +209,11 @@ class Guard(Struct):
         """As `wanted`, with a trusted change that is not followed too: undrift never reverts one."""
         item = self.status.item(ref)
         return item.found if item.attribution and item.attribution.trusted else self.wanted(ref)
+
+    @property
+    def owed_holds(self) -> dict[str, Reason]:
+        """Those that came with a revision, until a pass has read their items."""
+        return self.baseline.held if self.status.held_at < self.baseline.held_at else {}
 
     def paused(self, now: float) -> bool:
         return self.pause is not None and now < self.pause.until

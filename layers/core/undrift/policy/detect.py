@@ -34,6 +34,7 @@ def detect(
             # The value that was last read has been accepted, and then changed again before any pass saw that.
             _end(status, drift.ref, accepted=True)
         transitions.drifted(status, drift.ref, drift.found, revised, now)
+    _hand_down_holds(guard, drifted, sections)
     if guard.overruled:
         events.hear_of_revision(guard, now)
         # Only a trusted change that this read shows, and that is still the latest call, is found again below.
@@ -49,6 +50,14 @@ def detect(
     status.missing_since = 0
     events.prune(guard, now)
     return drifts
+
+
+def _hand_down_holds(guard: Guard, drifted: set[str], sections: Collection[str]) -> None:
+    owed = guard.owed_holds
+    for ref in drifted & owed.keys():
+        transitions.handed_down(guard.status, ref, owed[ref])
+    if all(section_of(ref) in sections or section_of(ref) not in guard.baseline.sections for ref in owed):
+        guard.status.held_at = guard.baseline.held_at
 
 
 def explain(guard: Guard, drifts: list[Drift], trusts: Trusts, now: float) -> list[Drift]:

@@ -85,6 +85,11 @@ def disowned(status: ResourceStatus, ref: str, found: str | None, by: Attributio
     _reopen(status, ref, found=found, since=now, attribution=by, hold=Hold(Reason.NEWCOMER))
 
 
+def handed_down(status: ResourceStatus, ref: str, reason: Reason) -> None:
+    """The drift is older than its baseline, which came with a hold for it."""
+    _reopen(status, ref, hold=status.items[ref].hold or Hold(reason))
+
+
 def deleted(status: ResourceStatus) -> None:
     status.items.clear()
 
