@@ -29,6 +29,12 @@ INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one
         pytest.param(300059, id="the event of the entry that keeps a path open is lost"),
         pytest.param(100665, id="stale reads go on showing a deleted table"),
         pytest.param(100717, id="a newcomer with a held item leaves the cluster"),
+        pytest.param(310479, id="a stale read lacks the NAT gateway that a workaround leads to"),
+        pytest.param(310835, id="a stale read of a new ACL makes the revert that reopens a path look needless"),
+        pytest.param(310424, id="an endpoint cannot be put back until a trusted change has been followed"),
+        pytest.param(310611, id="a nodegroup is made again before its trusted deletion is heard of"),
+        pytest.param(310187, id="a new subnet is followed while a cut on its ACL is undecided"),
+        pytest.param(310045, id="the console edits a rule that was made in the second of the first read"),
         pytest.param(33055, id="a newcomer is paused while its cluster is resumed"),
     ],
 )

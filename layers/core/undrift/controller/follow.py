@@ -30,33 +30,34 @@ def review(forecast: Forecast, live: Live, drifts: Sequence[Drift], now: float) 
         return  # That may be the rest of the same deploy, whose events are on their way.
     try:
         with forecast.reading():
-            cuts = _cuts(forecast, drifts, now)
+            cuts = _cuts(forecast)
             reviews = {drift.ref: _of_exclusive(runtime, guard, live, drift, now) for drift in drifts}
-        if cuts is None:
-            reviews = {drift.ref: reviews[drift.ref] for drift in drifts if drift.metadata}
-        else:
-            reviews |= {ref: Review(now, told(cut)) for ref, cut in cuts.items() if ref in reviews}
+        reviews |= {ref: Review(now, told(cut)) for ref, cut in cuts.items() if ref in reviews}
+        if cuts and _is_too_early(forecast, cuts, now):
+            reviews = {ref: verdict for ref, verdict in reviews.items() if ref not in cuts}
     except Unjudged:
         reviews = {d.ref: Review(now, UNCHECKED) for d in drifts if now >= items[d.ref].since + timers.HISTORY}
     for ref, verdict in reviews.items():
         transitions.reviewed(guard.status, ref, verdict)
 
 
-def _cuts(forecast: Forecast, drifts: Sequence[Drift], now: float) -> dict[str, Finding] | None:
-    """The resource's trusted changes that cut a path, each with its cut. None if it is too early to say."""
+def _is_too_early(forecast: Forecast, cuts: dict[str, Finding], now: float) -> bool:
+    """What keeps the path open may be another change of the same deploy, whose event is on its way or lost."""
+    heard_by = min(forecast.guard.status.items[ref].since for ref in cuts) + timers.DELIVERY
+    unheard = now < heard_by or bool(forecast.around.expected(unexplained))
+    return unheard and not any(map(forecast.around.is_blocked, cuts.values()))
+
+
+def _cuts(forecast: Forecast) -> dict[str, Finding]:
+    """The resource's trusted changes that cut a path, each with its cut."""
     guard = forecast.guard
     changes = (Change(ref, guard.baseline.items.get(ref), guard.intended(ref)) for ref in guard.status.items)
     left = {change.ref: change for change in changes if change.before != change.after}
-    heard_by = min(guard.status.items[drift.ref].since for drift in drifts) + timers.DELIVERY
     cuts: dict[str, Finding] = {}
     # One deny can hide another, so the rest are judged again without those that are kept out.
     while can_cut(guard.resource, list(left.values())) and (
         found := forecast.around.trusted_cuts(guard.resource, cuts.keys())
     ):
-        # What keeps the path open may be another change of the same deploy, whose event is on its way or lost.
-        unheard = now < heard_by or forecast.around.expected(unexplained)
-        if not cuts and unheard and not forecast.around.is_blocked(found[0]):
-            return None
         for cut in found:
             blamed = [item.ref for item in cut.items if item.resource == guard.resource]
             for ref in [ref for ref in left if any(_go_together(guard, ref, other) for other in blamed)]:

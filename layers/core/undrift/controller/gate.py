@@ -113,6 +113,10 @@ class Forecast:
         with self.reading():
             return self.around.needed(on_the_network(self.live.resource, (self.changes[ref] for ref in refs)))
 
+    def may_be_needed(self, refs: Collection[str]) -> bool:
+        with self.reading():
+            return self._may_reopen(refs) and self.around.is_down()
+
     def half_done_fixes(self, refs: Collection[str]) -> dict[str, str]:
         """Drift on a path that is blocked with or without it, each with why it waits. Its next step may be coming."""
         own = on_the_network(self.live.resource, self._some(refs))

@@ -35,6 +35,7 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
     def may_delete(caller: Caller) -> bool:
         return trusts(baseline, caller) or kind.owned_by(baseline, caller)
 
+    was_missing = bool(status.missing_since)
     leaving = deletions.note_gone(guard, live, kind.vital, may_delete, now)
     if leaving and _hands_over(runtime, guard):
         if now < status.missing_since + timers.HAND_OVER:  # From then on, each sweep looks.
@@ -42,6 +43,9 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
         return False
     if leaving and not baseline.arrival:
         deletions.record_release(guard, now)
+        if was_missing:  # A namesake may have been found since. By the time that it looks, this record is gone.
+            waiting = (other.resource for other in _namesakes(runtime, guard) if other.status.succeeds)
+            runtime.queue.send(map(Recheck, waiting), timers.DELIVERY)
     if leaving and guard.resource == baseline.vpc:
         runtime.scopes.put(guard.resource, None)
     return leaving
@@ -113,14 +117,26 @@ def admit(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], n
 
 def _succeeds_deleted(runtime: Runtime, guard: Guard, now: float) -> bool:
     """What takes the name of a resource whose deletion was not trusted waits for `accept`."""
+    status = guard.status
+    deleted = (other.resource for other in _namesakes(runtime, guard) if other.status.missing_since)
+    # Forgetting the deleted one vouches for nothing. It is let go with no mark if its deletion turns out to be trusted.
+    status.succeeds = next(deleted, "") or (status.succeeds if _was_forgotten(runtime, status.succeeds) else "")
+    if status.succeeds:
+        remade = incidents.open_for_resource(guard, State.REMADE, now, None, now)
+        remade.caller = status.creator.caller if status.creator else None
+    elif reported := status.incident(State.REMADE):
+        reported.move(State.RESOLVED, now, detail="Its predecessor was deleted by a caller that may do so.")
+    return bool(status.succeeds)
+
+
+def _was_forgotten(runtime: Runtime, resource: str) -> bool:
+    return bool(resource) and runtime.scopes.was_forgotten(resource)
+
+
+def _namesakes(runtime: Runtime, guard: Guard) -> list[Guard]:
     kind, baseline = kind_of(guard.resource), guard.baseline
-    namesakes = (other for name in baseline.names for other in runtime.store.starting_with(kind.prefix or "arn:", name))
-    deleted = (other for other in namesakes if other.status.missing_since and other.baseline.vpc == baseline.vpc)
-    if not guard.status.incident(State.REMADE) and not any(kind_of(other.resource) is kind for other in deleted):
-        return False
-    remade = incidents.open_for_resource(guard, State.REMADE, now, None, now)
-    remade.caller = guard.status.creator.caller if guard.status.creator else None
-    return True
+    named = (other for name in baseline.names for other in runtime.store.starting_with(kind.prefix or "arn:", name))
+    return [other for other in named if kind_of(other.resource) is kind and other.baseline.vpc == baseline.vpc]
 
 
 def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], trusted: bool, now: float) -> None:

@@ -152,6 +152,7 @@ class ResourceStatus(Struct, omit_defaults=True):
     born: float = 0  # For a baseline that does not say.
     adopt_at: float = 0  # When a newcomer, or a deleted resource whose items wait for one, is next looked at.
     creator: Attribution | None = None  # Of a newcomer.
+    succeeds: str = ""  # The deleted resource whose name it has.
     doubted_at: float = 0  # By when it must have had a call that has not been heard of.
     lookup: Lookup = Lookup()  # For the resource as a whole: who made it, or who deleted it.
 

@@ -31,6 +31,9 @@ class Foresight(Protocol):
     def needed(self, refs: Sequence[str]) -> set[str]:
         """The fewest that reopen what they all would. The earlier an item comes, the sooner it is done without."""
 
+    def may_be_needed(self, refs: Collection[str]) -> bool:
+        """Whether a required path is blocked, and they are of a sort that could reopen one."""
+
 
 def judge(
     changes: Mapping[str, Change], exempt: Collection[str], foresight: Foresight, thing: Callable[[str], str]
@@ -71,7 +74,8 @@ def _objection(refs: list[str], exempt: Collection[str], foresight: Foresight) -
             suspects = {item.ref for found in lost for item in found.items}
             excused |= foresight.needed(sorted(refs, key=lambda ref: ref not in suspects))
             if lost := foresight.lost_protections(set(refs) - excused, excused):
-                return Objection(tuple(lost))
+                # A stale read of what else blocks a path can make this write look needless.
+                return Objection(tuple(lost), may_pass=foresight.may_be_needed(refs))
     except Unjudged as why:
         return Objection(unjudged=str(why))
     return None

@@ -113,18 +113,17 @@ def disown(guard: Guard, live: Live, traits: Traits, trusts: Trusts, now: float)
 
 
 def keep_creators_items(guard: Guard, traits: Traits) -> None:
-    """What its creator added after the first read, and the console then removed, belongs in the baseline too."""
+    """What its creator added that the first read lacked, and the console then removed, belongs in the baseline too."""
     baseline, creator, arrival = guard.baseline, guard.status.creator, guard.baseline.arrival
     assert arrival
-    early = [event for event in guard.status.events if event.at <= arrival.read_at]
-    late = [event for event in guard.status.events if event.at > arrival.read_at]
-    intrusions = [event for event in late if is_intruder(guard, event.caller)]
-    own = [event for event in late if creator and event.caller.arn == creator.caller.arn and event not in intrusions]
+    events = guard.status.events
+    intrusions = [event for event in events if is_intruder(guard, event.caller)]
+    own = [event for event in events if creator and event.caller.arn == creator.caller.arn and event not in intrusions]
     added: Items = {}
     for ref in {ref for event in intrusions for ref in (*event.effect.wrote, *event.resolved)} - baseline.items.keys():
         made, undone = latest(own, ref), latest(intrusions, ref)
         value = made[-1].wrote(ref) if made and made[-1].at <= undone[-1].at else None
-        if value not in (None, UNSHOWN) and section_of(ref) not in traits.exclusive and not latest(early, ref):
+        if value not in (None, UNSHOWN) and section_of(ref) not in traits.exclusive:
             added[ref] = str(value)
     if kept := {ref: added[ref] for ref in added.keys() - traits.exposing(added) - arrival.set_aside.keys()}:
         guard.baseline = baseline.taking(kept, {})

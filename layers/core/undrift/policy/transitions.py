@@ -161,6 +161,13 @@ def unplannable(status: ResourceStatus, ref: str, why: str) -> None:
     _set(status, ref, phase=Phase.STUCK, retry=replace(status.items[ref].retry, error=why))
 
 
+def rebased(status: ResourceStatus, now: float) -> None:
+    """A follow has changed the baseline, so what could not be planned against the old one is planned again."""
+    for ref, item in status.items.items():
+        if item.drifting and item.retry.error and not item.retry.attempts:
+            _reopen(status, ref, due_at=now + timers.SOON)
+
+
 # What is written.
 
 
