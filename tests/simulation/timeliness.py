@@ -25,6 +25,8 @@ def guarded_by(record, resource, made):
     if made.actor != TRUSTED or len(turns) != 1 or turns[0].actor != TRUSTED:
         return None
     calls = [write for write in own if write.actor == TRUSTED] + turns
+    # It waits for `accept` unless the deletion of its namesake is known to be trusted.
+    calls += [write for other, write in lives.deleted(record) if other != resource and short(other) == short(resource)]
     # EKS says nothing settled about a resource while it is creating or updating it.
     busy = [end for target, start, end in record.eks_work if target == resource and start < (adopted or made).time + 1]
     busy += [end for target, _, end in record.eks_work if target == resource and not adopted]

@@ -151,10 +151,10 @@ class Pass:
             self._object(dict.fromkeys(unplanned, Objection(unjudged=str(why))))
             return None
         left_out = edits.keys() - {ref for step in plan.steps for ref in step.refs}
-        why = {self._thing(ref): plan.unfixable.get(ref, "no write can change it") for ref in sorted(left_out)}
+        stuck = {self._thing(ref): plan.unfixable.get(ref, "no write can change it") for ref in sorted(left_out)}
         for ref in edits:  # Half of one thing's revert would leave a state that nobody chose.
-            if self._thing(ref) in why:
-                transitions.unplannable(self.status, ref, plan.unfixable.get(ref, why[self._thing(ref)]))
+            if self._thing(ref) in stuck:
+                transitions.unplannable(self.status, ref, plan.unfixable.get(ref, stuck[self._thing(ref)]))
         self.forecast.about(live, edits)
         stopped = left_out or self._meets_gate() or self._meets_brake(drifts)
         return None if stopped else (live, plan)
