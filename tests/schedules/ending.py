@@ -61,7 +61,9 @@ def _left_rightly(world, guard, ref, found, incident):
     last = edits[-1] if edits else None
     tied = any(int(edit.at) == int(last.at) and (edit.caller, edit.after) != (last.caller, found) for edit in edits)
     # Nothing sends undrift to the history for a call that changed nothing, and whose event was lost.
-    unnoticed = len(edits) > 1 and edits[-2].after == found and last.event not in facts.deliveries.heard
+    # Of two calls in one second, either may be the one that it repeated.
+    repeats = any(edit.after == found and int(edit.at) == int(edits[-2].at) for edit in edits[:-1])
+    unnoticed = repeats and last.event not in facts.deliveries.heard
     unnoticed = unnoticed or _form_unknown(facts, resource, ref)
     knowable = last and last.shown and not tied and not unnoticed and last.at > facts.decreed[resource, ref]
     pinned = ref in baseline.pins

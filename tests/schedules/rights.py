@@ -139,8 +139,9 @@ class Rights:
 
     def _respects_holds(self, resource, ref, turn):
         baseline = turn.journal.baseline
-        for at, incident, _ in self.reports[resource, ref]:
-            if incident.state == "held":
+        for at, incident, value in self.reports[resource, ref]:
+            # The gate's hold is of the value that it judged. `gate.passed` judges the write of any other.
+            if incident.state == "held" and (incident.reason != "would-harm" or value == turn.found(ref)):
                 require(
                     self._moved_on(resource, ref, at, baseline), f"held: {ref} is written, though {incident.reason}"
                 )

@@ -4,6 +4,7 @@ import pytest
 
 from tests.schedules.ec2 import ACL, GROUP
 from tests.schedules.facts import CONSOLE, OPERATOR, OTHER, TRUSTED
+from tests.schedules.machine import RULES
 from tests.schedules.schedule import DNS, HTTPS, PINS, RDP, RESOURCES, SSH, Schedule
 from tests.schedules.workers import Mishap
 
@@ -268,3 +269,31 @@ def test_a_trusted_change_that_was_read_comes_back_when_the_console_restores_the
         schedule.wait(40)
         schedule.put(CONSOLE, GROUP, f"ingress/{RDP}", "")
     assert f"ingress/{RDP}" not in schedule.live(GROUP) | schedule.baseline(GROUP)
+
+
+def test_a_rule_that_a_pipeline_and_then_the_console_edit_in_place_goes_back_to_the_pipelines_form():
+    with settled(trust=[TRUSTED]) as schedule:
+        schedule.lag((30, 30, 0, 0, 0, 0, 0, 0))
+        schedule.modify(TRUSTED, {RULES[0]: RULES[4]}, (4,))
+        schedule.wait(2)
+        schedule.modify(CONSOLE, {RULES[4]: RULES[2]}, LOST)
+    assert {RULES[0], RULES[2], RULES[4]} & schedule.live(GROUP).keys() == {RULES[4]}
+
+
+def test_a_trusted_removal_that_the_console_undoes_is_made_again_beside_other_drift():
+    with settled(trust=[TRUSTED]) as schedule:
+        schedule.put(OTHER, GROUP, TAG, "b")
+        schedule.put(TRUSTED, GROUP, RULES[1], None)
+        schedule.wait(2)
+        schedule.put(CONSOLE, GROUP, RULES[1], "again")
+    assert RULES[1] not in schedule.live(GROUP)
+
+
+def test_no_plan_is_made_from_a_read_that_lacks_the_last_repair():
+    with settled() as schedule:
+        schedule.put(CONSOLE, ACL, "ingress/300", f"allow {DNS}")
+        schedule.wait(1)
+        schedule.lag((30,))
+        schedule.put(CONSOLE, ACL, "ingress/200", f"allow {HTTPS}")
+        schedule.put(CONSOLE, ACL, "ingress/100", f"allow {DNS}")
+    assert schedule.live(ACL) == RESOURCES[ACL]

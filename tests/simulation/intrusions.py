@@ -123,6 +123,9 @@ class Intrusions:
                 continue
             if not guarded or self._accepts(item.resource) or (item.section == "web_acl" and item not in trusted.after):
                 continue
+            born = lives.creation(record, item.resource)
+            if born and born.actor == CONSOLE and edit.time < lives.adoption(record, item.resource).time:
+                continue  # Whoever makes a resource may set it up.
             later = (write for write in record.writes if write.actor in (FIX, UNDO) and write.time > edit.time)
             if any(is_same(item, each) for write in later for each in write.changes):  # An operator has had their say.
                 continue

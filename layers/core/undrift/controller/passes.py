@@ -95,7 +95,7 @@ class Pass:
             lifecycle.watch(self.runtime, guard, live, self.now)
             self._learn(exposing=frozenset(exposing(guard.resource, live.items)))
         trusted = partial(trusts, guard.baseline)
-        drifts = self._detect(live)
+        drifts = self._with_unread(live, self._detect(live))
         if request := self.situation.request:
             request, drifts = requests.take(request, guard, live, drifts, self.now)
             live = replace(live, notes=live.notes | {ref: c.note for ref, c in request.changes.items() if c.note})
@@ -109,7 +109,7 @@ class Pass:
                     return self._record(drifts, decisions, *cleared)
             elif self._inquire(live, drifts, decisions):
                 events.resolve_ids(guard, live, self.sections, self.now)
-                drifts = explain(guard, drifts, trusted, self.now)
+                drifts = self._with_unread(live, explain(guard, drifts, trusted, self.now))
             else:
                 plan = self._record(drifts, decisions, live, Plan())
                 if guard.baseline.arrival and not request:
@@ -120,20 +120,21 @@ class Pass:
                 return plan
 
     def _detect(self, live: Live) -> list[Drift]:
+        guard, trusted = self.guard, partial(trusts, self.guard.baseline)
+        return detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
+
+    def _with_unread(self, live: Live, drifts: list[Drift]) -> list[Drift]:
         """A trusted change that only events tell of changes what is wanted, and so what has drifted."""
         guard, trusted = self.guard, partial(trusts, self.guard.baseline)
-        drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
         # A move's record names no subnet. Only a newcomer has read one without knowing whether to trust its caller.
         legible = {name for name in self.sections if guard.baseline.arrival or not self.kind.section(name).exclusive}
-        if claim_unread(guard, live, legible, trusted, self.now):
-            drifts = detect(guard, live, self.sections, drift_of(guard, live, self.sections), trusted, self.now)
-        return drifts
+        return self._detect(live) if claim_unread(guard, live, legible, trusted, self.now) else drifts
 
     def _thing(self, ref: str) -> str:
         return self.status.ids.get(ref) or self.kind.section(ref).thing(ref)
 
     def _cuts(self, live: Live, edits: Edits) -> bool:
-        return self.kind.cuts(live.items, edited(live.items, edits), self.guard.coming())
+        return self.kind.cuts(live.items, edited(live.items, edits), edited(self.guard.coming(), edits))
 
     @property
     def _automatic(self) -> bool:

@@ -40,7 +40,7 @@ class Write(Struct, frozen=True, omit_defaults=True):
     at: float
     after: tuple[str, ...] = ()  # The events that it answers. They explain nothing once it is done.
     requested: bool = False  # An operator makes it, with their own credentials.
-    refused: bool = False  # AWS said that the item was no longer as it had been read.
+    refused: bool = False  # AWS has answered that it did not make it.
 
 
 class Retry(Struct, frozen=True, omit_defaults=True):

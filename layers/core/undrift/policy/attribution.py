@@ -119,7 +119,10 @@ def _find(events: list[Event], ref: str, guard: Guard, trusts: Trusts) -> Attrib
     # undrift's own update of other items may have had to send this value again, and is no such call.
     unshown = all(event.wrote(ref) == UNSHOWN for event in last)
     resent = all(event.own and event.wrote(ref) == found for event in last)
-    if earlier and earlier.value == found and (resent or (earlier.exact and unshown)):
+    outlived = (
+        earlier and not earlier.caller.console and all(e.at == earlier.at and e.caller.console for e in last)
+    )  # It won their tie.
+    if earlier and earlier.value == found and (resent or (earlier.exact and (unshown or outlived))):
         return replace(earlier, trusted=trusts(earlier.caller, ref))
 
     exact = [event for event in last if event.wrote(ref) == found]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from undrift.model import timers
 from undrift.model.decision import Decision, Follow, Objection, Question, Report, Request, Restore, Revert, Wait
 from undrift.model.incident import Reason
-from undrift.model.resource import Arrival, Drift, Edits, Mode
+from undrift.model.resource import Arrival, Drift, Edits, Mode, section_of
 from undrift.model.status import Guard, ItemStatus
 from undrift.policy.newcomers import WAITS, is_kept_out
 
@@ -32,6 +32,7 @@ def decide(guard: Guard, drifts: Sequence[Drift], situation: Situation, now: flo
         return {drift.ref: _as_requested(request, drift, items[drift.ref], situation, now) for drift in drifts}
     heard_at = max((event.heard_at for event in guard.status.events if not event.own), default=0)
     decisions = {d.ref: _Case(guard, d, items[d.ref], situation, heard_at, now).decide() for d in drifts}
+    decisions |= _after_stale_read(guard, drifts, decisions, now)
     edits = {ref: decision.to for ref, decision in decisions.items() if isinstance(decision, Revert)}
     if not edits or len(edits) == len(decisions) or not situation.cuts(edits):
         return decisions
@@ -45,6 +46,21 @@ def decide(guard: Guard, drifts: Sequence[Drift], situation: Situation, now: flo
         if drift.found is not None or situation.cuts({drift.ref: drift.want}):
             decisions[drift.ref] = Wait(arrived) if now < arrived else Report(Reason.PARTIAL)
     return decisions
+
+
+def _may_be_stale(item: ItemStatus, now: float) -> bool:
+    """Until reads settle after a repair, drift that no new call explains may be the state from before it."""
+    return not item.attribution and not item.hold and now < item.repairs.finished_at + timers.SETTLE
+
+
+def _after_stale_read(
+    guard: Guard, drifts: Sequence[Drift], decisions: dict[str, Decision], now: float
+) -> dict[str, Decision]:
+    """A plan's safe order rests on the section's other items, so none is made from a read that lacks a repair."""
+    items = guard.status.items
+    stale = {section_of(d.ref) for d in drifts if not d.metadata and _may_be_stale(items[d.ref], now)}
+    reverts = (ref for ref, decision in decisions.items() if isinstance(decision, Revert))
+    return {ref: Wait(now + timers.SOON) for ref in reverts if section_of(ref) in stale}
 
 
 def _as_requested(request: Request, drift: Drift, item: ItemStatus, situation: Situation, now: float) -> Decision:
@@ -86,8 +102,7 @@ class _Case(Struct):
             return self.newcomer(arrival)
         if self.situation.busy and not self.drift.metadata:
             return Wait(self.now + timers.POLL)
-        # Until reads settle after a repair, drift that no new call explains may be the state from before it.
-        if not by and self.now < item.repairs.finished_at + timers.SETTLE and not item.hold:
+        if _may_be_stale(item, self.now):
             return Wait(item.repairs.finished_at + timers.SETTLE)
         if by and by.trusted and by.exact and not self.pin_removed and not self.undone:
             return self.follow()
@@ -163,7 +178,7 @@ class _Case(Struct):
         wanted = wanted and (console or self.drift.pinned or policy.mode is Mode.ENFORCE)
 
         if self.made_during_pause and (wanted or not self.already_reported):
-            return self.report(Reason.PAUSE)
+            return self.report(Reason.PAUSE if self.dated else Reason.UNKNOWN, insist=not self.dated)
         if why := self.drift.obstacle or item.retry.error:
             return self.report(Reason.UNFIXABLE, why)
         if not wanted and not by and self.drift.imported_at and item.clean_at <= self.drift.imported_at:
@@ -209,6 +224,12 @@ class _Case(Struct):
         if by and by.shown:
             return by.at < pause.until
         return self.item.clean_at < pause.until + timers.SETTLE
+
+    @property
+    def dated(self) -> bool:
+        """A hold is final, so drift that was first seen well after a pause waits for the history to date it."""
+        pause = self.guard.pause
+        return self.history_settled or pause is None or self.item.since < pause.until + timers.SETTLE + timers.DELIVERY
 
     @property
     def already_reported(self) -> bool:

@@ -43,9 +43,10 @@ def is_confirmed(guard: Guard, live: Live | None, now: float) -> bool:
     One that finds the resource going, or another in its place, waits only for the event that says whose deletion it is.
     """
     since, event = guard.status.missing_since, deletion(guard)
-    if event and (live is not None or now >= event.at + 1 + timers.SETTLE):  # Event times are whole seconds.
+    if event and live is not None:
         return True
-    return bool(since) and now >= since + timers.CONFIRM
+    settled = event is not None and now >= event.at + 1 + timers.SETTLE  # Event times are cut down to whole seconds.
+    return bool(since) and now >= since + (timers.SOON if settled else timers.CONFIRM)
 
 
 def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable[[Caller], bool], now: float) -> bool:

@@ -38,6 +38,8 @@ def _timers(status: ResourceStatus) -> Iterator[float]:
             yield item.since + timers.SETTLE
         if item.incident and not item.drifting:  # A fight's incident ends when its last item is forgotten.
             yield item.forget_at
+    if any(event.deletes for event in status.events):
+        yield status.missing_since + timers.SOON
     running = [event.heard_at for event in status.events if not event.done_at]
     if running or status.updates:
         yield now + min(timers.POLL, timers.backoff((now - min(running, default=now)) / 2))

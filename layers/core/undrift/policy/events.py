@@ -48,7 +48,7 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
             for event in status.events:
                 event.resolve(refs, rekeyed_at)
         known = (*displaced, *status.ids.items(), *live.ids.items())
-        _resolve_by_earlier_calls(status.events, {item_id: section_of(ref) for ref, item_id in known})
+        _resolve_by_earlier_calls(status.events, known)
     for event in status.events:
         if event.effect.orphans:
             was, left = event.effect.orphans
@@ -69,21 +69,31 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
     status.rekeyed_at = dict.fromkeys(rekeyed, now) | earlier
 
 
-def _resolve_by_earlier_calls(events: Iterable[Event], sections: Mapping[str, str]) -> None:
+def _resolve_by_earlier_calls(events: Iterable[Event], known: Iterable[tuple[str, str]]) -> None:
     """A call on an id acts on the form that the call before it left, though no read may have shown that form.
 
-    A record does not give the section, so `sections` has that of each id that a read has shown in any form.
+    A record does not give the section, so `known` has each form that a read has shown, with its id.
     """
+    shown: dict[str, list[str]] = defaultdict(list)
+    for ref, item_id in known:
+        shown[item_id].append(ref)
     forms: dict[str, tuple[str, float]] = {}  # By id, each with when it was given.
-    for event in sorted(events, key=lambda event: event.at):
-        forms |= {item_id: (ref, event.at) for ref, item_id in event.effect.ids.items()}
+    edited: dict[str, str] = {}  # By id, the form that the latest edit took away.
+    # Within one second the order is unknown, except that an item is made before it is edited.
+    for event in sorted(events, key=lambda event: (event.at, not event.effect.ids)):
+        forms |= {item_id: (ref, event.at - 1) for ref, item_id in event.effect.ids.items()}
         for write in event.effect.by_id:
             earlier, given_at = forms.get(write.id, ("", event.at))
-            if write.key and write.id in sections:
-                forms[write.id] = f"{sections[write.id]}/{write.key}", event.at
+            if write.key and (refs := shown[write.id] or [earlier])[0]:
+                forms[write.id] = f"{section_of(refs[0])}/{write.key}", event.at
                 event.resolved[forms[write.id][0]] = write.value
             if given_at < event.at:
                 event.resolved.setdefault(earlier, None if write.key else write.value)
+            if write.key and given_at < event.at and write.id in edited:
+                for gone in {edited[write.id]} - {earlier, forms[write.id][0]}:  # The call before it took that away.
+                    event.resolved.pop(gone, None)
+            if write.key:
+                edited[write.id] = next((r for r in shown[write.id] if event.resolved.get(r, "") is None), "")
 
 
 def learn_ids(status: ResourceStatus, ids: Mapping[str, str], now: float) -> None:

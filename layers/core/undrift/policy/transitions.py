@@ -214,7 +214,7 @@ def failed(status: ResourceStatus, ref: str, failure: Failure, error: str, now: 
     item = status.items[ref]
     if item.write is None:
         return
-    _set(status, ref, write=replace(item.write, refused=failure is Failure.CONFLICT))
+    _set(status, ref, write=replace(item.write, refused=failure is not Failure.RETRYABLE))
     retry = replace(item.retry, attempts=item.retry.attempts + 1, since=item.retry.since or now)
     conflict = failure is Failure.CONFLICT and retry.attempts < MAX_CONFLICTS
     if failure is Failure.QUOTA and not retry.full:
