@@ -297,3 +297,13 @@ def test_no_plan_is_made_from_a_read_that_lacks_the_last_repair():
         schedule.put(CONSOLE, ACL, "ingress/200", f"allow {HTTPS}")
         schedule.put(CONSOLE, ACL, "ingress/100", f"allow {DNS}")
     assert schedule.live(ACL) == RESOURCES[ACL]
+
+
+def test_undo_does_not_revoke_by_an_id_that_a_stale_read_shows():
+    with settled(mode="enforce") as schedule:
+        schedule.put(CONSOLE, GROUP, RULES[1], None)
+        schedule.wait(12)
+        schedule.lag((0, 0, 30, 30, 0, 0, 0, 0))
+        schedule.undo(GROUP)
+        schedule.wait(60)
+    assert (RULES[1] in schedule.live(GROUP), outcomes(schedule)) == (False, ["reverted", "held undo"])

@@ -45,8 +45,9 @@ class Associations:
             moves = record.writes_to(Item(acl, f"subnets/{subnet}"))
             if made and made.actor == moves[-1].actor == TRUSTED:
                 start = explained_by(moves[-1])
-                if (born := lives.creation(record, acl)) and acl not in record.exports[-1].resources:
-                    start = max(start, guarded_by(record, acl, born) or float("inf"))
+                if acl not in record.exports[-1].resources:  # Unless a trusted caller made it, it waits its hour.
+                    born = lives.creation(record, acl)
+                    start = max(start, (born and guarded_by(record, acl, born)) or float("inf"))
                 times[subnet] = start + FOLLOWED
         return times
 

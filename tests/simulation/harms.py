@@ -4,7 +4,7 @@ from ipaddress import IPv4Address, IPv4Network
 from itertools import product
 
 from tests.simulation.packets import Fate, Host, fates, network, serves, span, within
-from tests.simulation.state import ANYWHERE, DISCOVERY, Entry, Item, changes, named, put, short
+from tests.simulation.state import ANYWHERE, DISCOVERY, Entry, Item, changes, named, put, section, short
 
 STRANGERS = (int(IPv4Address("45.33.0.9")), int(IPv4Address("185.220.0.9")))  # One in each /1.
 WEB = (("tcp", 80), ("tcp", 443))  # Meant to be public, so they are no exposure.
@@ -85,6 +85,8 @@ def _lost(state, item, old, new):
     match item.section, item.key:
         case "logging", _ if new is None:
             return "is switched off"
+        case "security_groups", group if old is None and _admits_more(state, item.resource, group):
+            return "lets the internet in on more ports"
         case "web_acl", _ if new is None:
             return "is detached"
         case ("settings", "deletion_protection") | ("attributes", "deletion_protection.enabled"):
@@ -98,6 +100,17 @@ def _lost(state, item, old, new):
         case "tags", key if key == DISCOVERY and old and any(i.karpenter for i in _nodes_on(state, item.resource)):
             return "no longer selects it, so Karpenter replaces its nodes"
     return ""
+
+
+def _admits_more(state, balancer, group):
+    view, has = network(state), list(section(state, balancer, "security_groups"))
+    ports = services([rule for each in (group, *has) for rule in view.rules[each, "ingress"]])
+    return any(
+        view.group_allows([group], "ingress", Host(stranger), *port)
+        and not view.group_allows(has, "ingress", Host(stranger), *port)
+        for stranger, port in product(STRANGERS, ports)
+        if port not in WEB
+    )
 
 
 def _nodes_on(state, resource):

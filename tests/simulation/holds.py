@@ -86,9 +86,11 @@ def states_when_held(record, item, run, reason, update_seconds):
 
 
 def one_thing(record, item, other):
-    """Two forms of a rule that was edited in place, two effects of a taint, or two of the endpoint's settings."""
+    """Two forms of a rule, two effects of a taint, or two of the groups of a balancer or settings of an endpoint."""
     if (item.resource, item.section) != (other.resource, other.section):
         return False
+    if item.section == "security_groups":  # One call sets them all, and there must be one.
+        return True
     if item.section == "taints":
         return item.key.rpartition(":")[0] == other.key.rpartition(":")[0]
     forms = {item}

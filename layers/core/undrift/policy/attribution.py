@@ -155,10 +155,9 @@ def _edited_again(last: list[Event], ref: str, guard: Guard) -> bool:
 
 def _displaces_unlisted(event: Event, guard: Guard) -> bool:
     """Whether the call turned someone else's item into another. Removing the new one would lose both."""
-    baseline = guard.baseline.items
     listed = {item_id for ref, item_id in guard.status.ids.items() if guard.wanted(ref) is not None}
     rekeyed = any(write.key and write.id not in listed for write in event.effect.by_id)
-    return rekeyed and any(value is None and ref not in baseline for ref, value in event.resolved.items())
+    return rekeyed and any(value is None and guard.wanted(ref) is None for ref, value in event.resolved.items())
 
 
 def _overwrites_deploy(event: Event, events: list[Event], ref: str, item: ItemStatus, baseline: Items) -> bool:

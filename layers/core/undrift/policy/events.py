@@ -48,7 +48,7 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
             for event in status.events:
                 event.resolve(refs, rekeyed_at)
         known = (*displaced, *status.ids.items(), *live.ids.items())
-        _resolve_by_earlier_calls(status.events, known)
+        _resolve_by_earlier_calls(status, known)
     for event in status.events:
         if event.effect.orphans:
             was, left = event.effect.orphans
@@ -69,7 +69,7 @@ def resolve_ids(guard: Guard, live: Live, sections: Collection[str], now: float)
     status.rekeyed_at = dict.fromkeys(rekeyed, now) | earlier
 
 
-def _resolve_by_earlier_calls(events: Iterable[Event], known: Iterable[tuple[str, str]]) -> None:
+def _resolve_by_earlier_calls(status: ResourceStatus, known: Iterable[tuple[str, str]]) -> None:
     """A call on an id acts on the form that the call before it left, though no read may have shown that form.
 
     A record does not give the section, so `known` has each form that a read has shown, with its id.
@@ -78,9 +78,9 @@ def _resolve_by_earlier_calls(events: Iterable[Event], known: Iterable[tuple[str
     for ref, item_id in known:
         shown[item_id].append(ref)
     forms: dict[str, tuple[str, float]] = {}  # By id, each with when it was given.
-    edited: dict[str, str] = {}  # By id, the form that the latest edit took away.
+    taken: dict[str, str] = {}  # By id, the form that the latest edit took away.
     # Within one second the order is unknown, except that an item is made before it is edited.
-    for event in sorted(events, key=lambda event: (event.at, not event.effect.ids)):
+    for event in sorted(status.events, key=lambda event: (event.at, not event.effect.ids)):
         forms |= {item_id: (ref, event.at - 1) for ref, item_id in event.effect.ids.items()}
         for write in event.effect.by_id:
             earlier, given_at = forms.get(write.id, ("", event.at))
@@ -89,11 +89,13 @@ def _resolve_by_earlier_calls(events: Iterable[Event], known: Iterable[tuple[str
                 event.resolved[forms[write.id][0]] = write.value
             if given_at < event.at:
                 event.resolved.setdefault(earlier, None if write.key else write.value)
-            if write.key and given_at < event.at and write.id in edited:
-                for gone in {edited[write.id]} - {earlier, forms[write.id][0]}:  # The call before it took that away.
-                    event.resolved.pop(gone, None)
             if write.key:
-                edited[write.id] = next((r for r in shown[write.id] if event.resolved.get(r, "") is None), "")
+                # Unless a repair or an unheard call brought it back, what the edit before took away was gone already.
+                gone = taken.get(write.id, "")
+                straight_after = max(status.item(gone).repairs.journalled_at, event.at - timers.DELIVERY) < given_at
+                if straight_after and given_at < event.at and gone not in (earlier, forms.get(write.id, ("",))[0]):
+                    event.resolved.pop(gone, None)
+                taken[write.id] = next((ref for ref in shown[write.id] if event.resolved.get(ref, "") is None), "")
 
 
 def learn_ids(status: ResourceStatus, ids: Mapping[str, str], now: float) -> None:
@@ -106,6 +108,13 @@ def learn_ids(status: ResourceStatus, ids: Mapping[str, str], now: float) -> Non
             status.displaced_ids[old] = (ref, now)
         status.displaced_ids.pop(new, None)
     status.ids = status.ids | dict(ids)
+
+
+def ids_settle_at(status: ResourceStatus, ref: str) -> float:
+    """A read since the item's repair has given it another id. That may be its old one, which another item has now."""
+    repaired_at = status.item(ref).repairs.finished_at
+    doubted = any(other == ref and at > repaired_at for other, at in status.displaced_ids.values())
+    return repaired_at + timers.SETTLE if doubted else 0
 
 
 def mark_seen(guard: Guard, live: Live, now: float) -> None:

@@ -8,6 +8,7 @@ from undrift.model.incident import Change, Reason
 from undrift.model.resource import Drift, Items, Live, Refused
 from undrift.model.status import Guard, ItemStatus, RequestStatus, ResourceStatus
 from undrift.policy import transitions
+from undrift.policy.events import ids_settle_at
 
 HARMFUL = "as the cluster is now, it would cause an outage; `--force` writes it anyway"
 FOLLOWING = "a trusted caller changed it, and the baseline is about to follow"
@@ -30,7 +31,7 @@ def take(request: Request, guard: Guard, live: Live, drifts: list[Drift], now: f
             transitions.requested(status, ref, request, now)
         if (why := _ending(request, change, status, live, by_ref.get(ref), now)) is not None:
             transitions.request_ended(status, ref, why)
-        if as_shown and ref not in ended(request, status, [ref]):
+        if as_shown and ref not in ended(request, status, [ref]) and now >= ids_settle_at(status, ref):
             left[ref] = change
             if undo:
                 transitions.undoing(status, ref, request, now)
