@@ -12,10 +12,13 @@ from typing import NamedTuple
 from undrift.impact.filters import Filters, Sieve, Unreadable, Used, Way
 from undrift.impact.network import GATEWAY_ENDPOINT, LOCAL, End, Nat, boxes, is_ipv6, spans_of
 from undrift.kinds.ec2.route_table import is_blackhole
-from undrift.model.packets import Service, Traffic, common, minus
+from undrift.model.packets import Box, Service, Span, Traffic, common, minus
 
 CLIENT_PORTS = (32768, 60999)  # Linux's default range.
-NAT_PORTS = (1024, 65535)
+NAT_PORTS = (1024, 65535)  # A NAT gateway's, and those to which the VPC CNI translates what pods send out of the VPC.
+# A client cannot choose its port, so with less than this part of them left, its connections fail as a rule.
+FEW_PORTS = 0.1
+PARTLY = "for some addresses or ports only, "
 
 
 class Verdict(StrEnum):
@@ -32,15 +35,18 @@ class Answer(NamedTuple):
     servers: int = 0  # How many of the server's addresses may be reachable.
     share: float = 0  # The part of all connections that may work,
     sure: float = 0  # and the part that is seen to.
+    ports: float = 0  # The part of the client's ports from which any connection may work.
+    detour: float = 0  # Of a leg that is down: how much is left of the ways round it that undrift cannot see.
 
 
 class Flow(NamedTuple):
     client: End
     server: End
     service: Service
+    client_ports: Span = CLIENT_PORTS
 
-    def ports(self, span: tuple[int, int] = CLIENT_PORTS) -> tuple[int, int]:
-        return Service(self.service.protocol, *span).span
+    def ports(self, span: Span | None = None) -> Span:
+        return Service(self.service.protocol, *(span or self.client_ports)).span
 
 
 CLIENT, SERVER = 0, 1
@@ -49,7 +55,7 @@ Check = tuple[int, Sieve]
 
 
 def evaluate(filters: Filters, flow: Flow) -> Answer:
-    client, server, _ = flow
+    client, server = flow[:2]
     try:
         if not client.place:
             return _conclude(flow, _arriving(filters, flow))
@@ -61,18 +67,19 @@ def evaluate(filters: Filters, flow: Flow) -> Answer:
             answers.append(_conclude(part, _leaving(filters, part, way)))
             weights.append(_count(boxes(way.addresses)))
     except Unreadable as gap:
-        return Answer(Verdict.UNKNOWN, str(gap), unread=True, share=1)
+        return Answer(Verdict.UNKNOWN, str(gap), unread=True, share=1, ports=1)
     used = frozenset[tuple[str, str, str]]().union(*(answer.used for answer in answers))
     worst = next((answer for answer in answers if answer.verdict is not Verdict.OPEN), answers[0])
     if worst.verdict is Verdict.BLOCKED and any(answer.verdict is not Verdict.BLOCKED for answer in answers):
         worst = Answer(Verdict.UNKNOWN, _partly(worst.reason))
     weighed = [(answer, weight / sum(weights)) for answer, weight in zip(answers, weights, strict=True)]
     share, sure = sum(a.share * part for a, part in weighed), sum(a.sure * part for a, part in weighed)
-    return worst._replace(used=used, servers=sum(answer.servers for answer in answers), share=share, sure=sure)
+    servers, ports = sum(answer.servers for answer in answers), max(answer.ports for answer in answers)
+    return worst._replace(used=used, servers=servers, share=share, sure=sure, ports=ports)
 
 
 def _partly(reason: str) -> str:
-    return f"for some addresses or ports only, {reason}"
+    return PARTLY + reason
 
 
 def _conclude(flow: Flow, all_checks: Iterable[Check]) -> Answer:
@@ -91,9 +98,20 @@ def _conclude(flow: Flow, all_checks: Iterable[Check]) -> Answer:
     servers = _count(everyone) - _count(unreachable)
     share = prod(sieve.share for _, sieve in checks) * (_connections(*left) / _connections(*whole) if losses else 1)
     sure = 0 if any(sieve.doubt and sieve.share == 1 for _, sieve in checks) else share
-    return Answer(
-        Verdict.UNKNOWN if doubts else Verdict.OPEN, next(iter(doubts), ""), used, False, servers, share, sure
-    )
+    ports = prod(sieve.ports for _, sieve in checks) * (_part_of(flow.ports(), *left) if losses else 1)
+    verdict = Verdict.UNKNOWN if doubts else Verdict.OPEN
+    if ports < FEW_PORTS:
+        _, narrowest = min(checks, key=lambda c: c[1].ports * _part_of(flow.ports(), minus(whole[c[0]], c[1].lost)))
+        doubts.insert(0, _partly(narrowest.why))
+    return Answer(verdict, next(iter(doubts), ""), used, False, servers, share, sure, ports)
+
+
+def _part_of(ports: Span, *sides: Traffic) -> float:
+    """The part of these ports that some address has on every side."""
+    whole = left = boxes([(0, 0)], ports)
+    for side in sides:
+        left = minus(left, minus(whole, (Box(0, 0, *box[2:]) for box in side)))
+    return _connections(whole, left) / _connections(whole, whole)
 
 
 def _connections(clients: Traffic, servers: Traffic) -> int:
@@ -112,7 +130,7 @@ def _request(sieve: Sieve) -> Sieve:
     return sieve._replace(lost=boxes(spans_of(sieve.lost)), why=f"{sieve.why} it") if sieve.lost else sieve
 
 
-def _reply(sieve: Sieve, ports: tuple[int, int] = CLIENT_PORTS) -> Sieve:
+def _reply(sieve: Sieve, ports: Span) -> Sieve:
     return sieve._replace(why=f"{sieve.why} the replies, to ports {ports[0]}-{ports[1]}") if sieve.lost else sieve
 
 
@@ -126,14 +144,15 @@ def _group(filters: Filters, flow: Flow, side: int) -> Check:
 
 def _out_of(filters: Filters, flow: Flow, subnet: str) -> Iterator[Check]:
     yield SERVER, _request(filters.acl(subnet, "egress", flow.server.addresses, flow.service.span))
-    yield SERVER, _reply(filters.acl(subnet, "ingress", flow.server.addresses, flow.ports()))
+    yield SERVER, _reply(filters.acl(subnet, "ingress", flow.server.addresses, flow.ports()), flow.client_ports)
 
 
 def _into(filters: Filters, flow: Flow, subnet: str) -> Iterator[Check]:
     yield CLIENT, _request(filters.acl(subnet, "ingress", flow.client.addresses, flow.service.span))
-    yield CLIENT, _reply(filters.acl(subnet, "egress", flow.client.addresses, flow.ports()))
+    yield CLIENT, _reply(filters.acl(subnet, "egress", flow.client.addresses, flow.ports()), flow.client_ports)
     for way in filters.ways(subnet, flow.client.addresses):
-        yield CLIENT, _route(way, flow.client, arrives=way.target == LOCAL and bool(flow.client.place))
+        back = way.target == LOCAL if flow.client.place else flow.client.on_internet and way.target.startswith("igw-")
+        yield CLIENT, _route(way, flow.client, arrives=back)
 
 
 def _arriving(filters: Filters, flow: Flow) -> Iterator[Check]:
@@ -143,7 +162,7 @@ def _arriving(filters: Filters, flow: Flow) -> Iterator[Check]:
 
 
 def _leaving(filters: Filters, flow: Flow, way: Way) -> Iterator[Check]:
-    client, server, _ = flow
+    client, server = flow[:2]
     assert client.place
     yield _group(filters, flow, CLIENT)
     yield from _out_of(filters, flow, client.place.subnet)
@@ -185,7 +204,8 @@ def _through_nat(filters: Filters, flow: Flow, name: str, nat: Nat) -> Iterator[
         return
     ports = boxes([(0, 0)], flow.ports(NAT_PORTS))
     share = min(1 - _connections(ports, partly) / _connections(ports, heard), nextafter(1, 0))
-    yield SERVER, replies._replace(lost=lost, doubt=_partly(replies.why), share=share)
+    answered = _part_of(flow.ports(NAT_PORTS), minus(boxes(flow.server.addresses, flow.ports(NAT_PORTS)), replies.lost))
+    yield SERVER, replies._replace(lost=lost, doubt=_partly(replies.why), share=share, ports=answered)
 
 
 def _route(way: Way, end: End, arrives: bool) -> Sieve:

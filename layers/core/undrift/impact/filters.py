@@ -25,6 +25,7 @@ class Sieve(NamedTuple):
     doubt: str = ""
     used: Used = frozenset()
     share: float = 1  # Below 1, the doubt is only which of them: this part gets through.
+    ports: float = 1  # The part of a NAT gateway's own ports to which any reply gets through.
 
 
 class Way(NamedTuple):
@@ -78,6 +79,8 @@ class Filters:
 
     def _groups(self, groups: tuple[str, ...], direction: str, peer: End, services: Span) -> Sieve:
         """Any rule of any group lets a packet through. A reference matches the interfaces in that group."""
+        if not groups:
+            return Sieve([])
         rest, used = boxes(peer.addresses, services), set()
         unread = [group for group in groups if group not in self.network.items]
         for group in set(groups) - set(unread):
@@ -101,13 +104,10 @@ class Filters:
 
     def _rules_of(self, group: str, direction: str) -> list[Allowing]:
         def allowed(reach: Reach) -> Traffic | None:
-            cidrs = INTERNET if reach.is_group else self._cidrs(reach.peer)
+            cidrs = INTERNET if reach.is_group else self.network.cidrs_in(reach.peer)
             return None if cidrs is None else boxes(map(addresses, cidrs), reach.service.span)
 
         return [(reach, allowed(reach)) for reach in map(Reach.parse, within(self.network.items[group], direction))]
-
-    def _cidrs(self, name: str) -> tuple[str, ...] | None:
-        return self.network.prefix_lists.get(name) if name.startswith("pl-") else (name,)
 
     def _ways(self, subnet: str, peers: tuple[Span, ...], table: str = "") -> list[Way]:
         """Splits the addresses by the route that they take."""
@@ -133,7 +133,7 @@ class Filters:
         ranked = []
         for propagated, routes in enumerate((static, self.network.propagated.get(table, {}))):
             for destination, target in routes.items():
-                if (cidrs := self._cidrs(destination)) is None:
+                if (cidrs := self.network.cidrs_in(destination)) is None:
                     raise Unreadable(f"{destination}, a destination in {table}, could not be read")
                 for box in boxes(map(addresses, cidrs)):
                     rank = (box.last_address - box.first_address, propagated, destination.startswith("pl-"))

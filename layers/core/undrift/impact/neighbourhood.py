@@ -28,9 +28,13 @@ class Neighbourhood:
         return self.survey.network(self.clusters)
 
     def network(self, *overlays: Changes) -> Network:
-        """As it was read, with the prefix lists that these changes name."""
+        """As it was read, with the groups and prefix lists that these changes name."""
         refs = [change.ref for changes in overlays for its in changes.values() for change in its]
-        return self.survey.with_prefix_lists(self._network, refs)
+        return self.survey.with_references(self._network, refs)
+
+    def whole(self, *overlays: Changes) -> Network:
+        """With the clusters' load balancers too, which no required path needs."""
+        return self.survey.with_references(self.survey.with_balancers(self.network(*overlays)))
 
     @cached_property
     def groups(self) -> dict[str, Items]:
@@ -49,7 +53,7 @@ class Neighbourhood:
         """What changes to an ACL or a route table open, once `given` are in place. It takes a group that admits it."""
         if not admitted(self.groups.values(), ignored):
             return []
-        network = self.survey.with_prefix_lists(self.survey.plain, [change.ref for change in (*changes, *given)])
+        network = self.survey.with_references(self.survey.plain, [change.ref for change in (*changes, *given)])
         network, own = network.overlaid({resource: given}, "after"), {resource: changes}
         if not (opened := opened_subnets(network.overlaid(own, "before"), network.overlaid(own, "after"), widened)):
             return []

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from undrift.impact.changes import is_group, on_the_network
+from undrift.impact.network import PROXY_PORTS
 from undrift.kinds.ec2 import acl, route_table
 from undrift.kinds.ec2.acl_order import split
 from undrift.kinds.ec2.base import DIRECTIONS
 from undrift.kinds.ec2.rules import Reach, would_cut
-from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
+from undrift.kinds.eks.cluster import NODES, PODS, PUBLIC_CIDRS
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Change
 from undrift.model.packets import EVERYTHING, Service, Traffic
@@ -16,6 +17,7 @@ from undrift.model.resource import Items, Live, edited, key_of, section_of, with
 # Those of the required paths, which a test holds this to, and those that their replies come to.
 REQUESTS = [Service.parse(text) for text in ("udp:53", "tcp:53", "tcp:443", "tcp:10250")]
 REPLIES = [Service(protocol, 1024, 65535) for protocol in (6, 17)]
+OUTBOUND = [*REQUESTS, *(Service(6, port, port) for port in PROXY_PORTS)]
 
 
 def after(live: Live, changes: Sequence[Change]) -> Items:
@@ -30,16 +32,16 @@ def may_cut(live: Live, changes: Sequence[Change]) -> bool:
     if is_group(live.resource):
         return any(_loses_rules(live.items, target, direction) for direction in DIRECTIONS)
     if kind is acl.KIND:
-        return _denies_more(live.items, target, [*REQUESTS, *REPLIES])
+        return _denies_more(live.items, target, [*OUTBOUND, *REPLIES])
     if kind is route_table.KIND:
         return any(c.before is not None or route_table.displaces(key_of(c.ref), live) for c in changes)
-    return any(_narrows_access(change, target) for change in changes)
+    return any(map(_may_narrow, changes))
 
 
 def may_expose(live: Live, changes: Sequence[Change]) -> bool:
     """By way of an ACL or a route table."""
     kind, changes = kind_of(live.resource), on_the_network(live.resource, changes)
-    if any(section_of(change.ref) == "subnets" for change in changes):
+    if kind in (acl.KIND, route_table.KIND) and any(section_of(change.ref) == "subnets" for change in changes):
         return True
     if kind is acl.KIND:
         return _denies_more(after(live, changes), live.items, [Service(protocol, 0, 65535) for protocol in (6, 17)])
@@ -59,7 +61,8 @@ def lifts_deny(live: Live, change: Change) -> bool:
 
 def _loses_rules(items: Items, target: Items, direction: str) -> bool:
     have, want = within(items, direction).keys(), within(target, direction).keys()
-    carrying = [rule for rule in map(Reach.parse, have - want) if any(rule.extent.meets(box) for box in _to(REQUESTS))]
+    needed = _to(OUTBOUND if direction == "egress" else REQUESTS)
+    carrying = [rule for rule in map(Reach.parse, have - want) if any(rule.extent.meets(box) for box in needed)]
     return bool(carrying) and would_cut(carrying, carrying, list(map(Reach.parse, want)))
 
 
@@ -73,8 +76,12 @@ def _to(services: list[Service]) -> Traffic:
     return [EVERYTHING._replace(first_service=service.span[0], last_service=service.span[1]) for service in services]
 
 
-def _narrows_access(change: Change, target: Items) -> bool:
-    drops = bool(set((change.before or "").split()) - set((change.after or "").split()))
-    if change.ref == PUBLIC_CIDRS:  # Nodes use the public endpoint only if there is no private one.
-        return drops and target.get(PRIVATE) != "true"
-    return drops if change.ref in (NODES, PODS) else change.ref == PRIVATE
+def _may_narrow(change: Change) -> bool:
+    """Nodes use the public endpoint while the VPC's DNS is off, so its CIDRs can matter beside a private one.
+
+    Any other change moves an end of a path, or changes what a name or a prefix list stands for. Even an addition can
+    send traffic where it is dropped.
+    """
+    if change.ref in (NODES, PODS, PUBLIC_CIDRS):
+        return bool(set((change.before or "").split()) - set((change.after or "").split()))
+    return True

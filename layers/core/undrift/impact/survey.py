@@ -1,7 +1,7 @@
 """Reading a VPC and its clusters into a `Network`. It needs read access only, and no deployment."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 
 from botocore.exceptions import ClientError
@@ -9,34 +9,62 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, error_code, is_transient
 from undrift.aws.fields import Fields
-from undrift.impact.network import GATEWAY_ENDPOINT, Cluster, Nat, Network, Place
+from undrift.impact.legs import NEEDED_SERVICES, OTHER_SERVICES
+from undrift.impact.network import (
+    DNS_HOSTNAMES,
+    DNS_SUPPORT,
+    ENTRIES,
+    GATEWAY_ENDPOINT,
+    GROUPS,
+    PRIVATE_DNS,
+    SUBNETS,
+    TABLES,
+    Balancer,
+    Cluster,
+    Endpoint,
+    Nat,
+    Network,
+    Place,
+)
 from undrift.impact.paths import Row, table
+from undrift.impact.placement import Placement, group_ids, place_of
 from undrift.kinds.base import Footprint
-from undrift.kinds.controllers import KARPENTER, tagged_for
+from undrift.kinds.controllers import tagged_for
 from undrift.kinds.ec2 import acl, group, route_table
 from undrift.kinds.ec2.route_table import route_of, route_value
 from undrift.kinds.ec2.vpc import VPC
 from undrift.kinds.eks import cluster
 from undrift.kinds.eks.base import cluster_names, described
+from undrift.kinds.elb import load_balancer
 from undrift.kinds.tags import tag_items
-from undrift.model.packets import canonical_cidr
+from undrift.model.packets import Service, canonical_cidr
 from undrift.model.resource import Items, Refused, within
 
 NAMES_LIST = re.compile(r"(?:routes/|(?:in|e)gress/\S+ |)(pl-\w+)")
+NAMES_GROUP = re.compile(rf"(?:{GROUPS}|{load_balancer.SECURITY_GROUPS.name})/(sg-\w+)")
+BALANCER_SUBNETS = ("tags/kubernetes.io/role/elb", "tags/kubernetes.io/role/internal-elb")
+# A listener's protocols that are not TCP alone.
+LISTENS_ON = {"UDP": (17,), "QUIC": (17,), "TCP_UDP": (6, 17), "TCP_QUIC": (6, 17)}
 # IAM actions, besides the kinds' own reads.
 READS = (
+    "ec2:DescribeDhcpOptions",
     "ec2:DescribeInstances",
     "ec2:DescribeLaunchTemplateVersions",
+    "ec2:DescribeManagedPrefixLists",
     "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeVpcAttribute",
     "ec2:DescribeVpcEndpoints",
     "ec2:GetManagedPrefixListEntries",
+    "eks:DescribeFargateProfile",
+    "eks:ListFargateProfiles",
+    "elasticloadbalancing:DescribeListeners",
 )
 
 
 def cluster_paths(aws: Aws, name: str) -> list[Row]:
     found = named_cluster(aws, name)
     survey = Survey(aws, vpc_of(found))
-    network = survey.with_prefix_lists(survey.network([found]))
+    network = survey.with_references(survey.with_balancers(survey.network([found])))
     return table(network, network.clusters[0])
 
 
@@ -55,19 +83,25 @@ def named_vpc(aws: Aws, vpc: str) -> str:
 
 
 def footprint(aws: Aws, name: str) -> Footprint:
-    """The subnets and groups of a cluster's control plane and nodes, and those that are tagged for it."""
+    """The subnets and groups that a cluster's paths rest on, and those that are tagged for it."""
     found = named_cluster(aws, name)
-    survey = Survey(aws, vpc_of(found))
+    survey, config = Survey(aws, vpc_of(found)), found["resourcesVpcConfig"]
     layout = survey.cluster(found)
-    subnets, groups = (
-        {key for key, each in listing.items() if tagged_for(name, tag_items(each.get("Tags")))}
-        for listing in (survey.subnets, survey.groups)
-    )
-    for place in layout.control_plane + layout.nodes:
-        subnets.add(place.subnet)
-        groups.update(place.groups)
+    subnets = {key for key, each in survey.subnets.items() if _offered_to(name, tag_items(each.get("Tags")))}
+    groups = {key for key, each in survey.groups.items() if tagged_for(name, tag_items(each.get("Tags")))}
+    subnets |= {*config["subnetIds"], *(place.subnet for place in layout.places)} & survey.subnets.keys()
+    groups.update(layout.own_groups, config.get("securityGroupIds", ()), *(place.groups for place in layout.places))
+    for endpoint in survey.endpoints:
+        subnets.update(endpoint.get("SubnetIds", ()))
+        groups.update(group_ids(endpoint))
     nodegroups = [nodegroup["nodegroupArn"] for nodegroup in survey.nodegroups(name)]
     return Footprint(name, found["arn"], survey.vpc, nodegroups, subnets, groups, survey.listing)
+
+
+def _offered_to(name: str, subnet_tags: Items) -> bool:
+    """A load balancer controller takes any subnet that has a role, unless its tags name only other clusters."""
+    claimed = any(ref.startswith("tags/kubernetes.io/cluster/") for ref in subnet_tags)
+    return tagged_for(name, subnet_tags) or (not claimed and any(ref in subnet_tags for ref in BALANCER_SUBNETS))
 
 
 def all_clusters(aws: Aws) -> list[Json]:
@@ -78,23 +112,12 @@ def vpc_of(found: Json) -> str:
     return str(found.get("resourcesVpcConfig", {}).get("vpcId", ""))
 
 
-def tag(found: Json, key: str) -> str | None:
-    return next((pair.get("Value", "") for pair in found.get("Tags", ()) if pair["Key"] == key), None)
-
-
-def _place(subnet: str, groups: Iterable[str], public: bool = False) -> Place:
-    return Place(subnet, tuple(sorted(set(groups))), public)
-
-
-def _group_ids(found: Json, field: str = "Groups") -> list[str]:
-    return [member["GroupId"] for member in found.get(field, ())]
-
-
 class Survey:
     """One VPC. Each of its listings is read at most once."""
 
     def __init__(self, aws: Aws, vpc: str) -> None:
         self.aws, self.vpc = aws, vpc
+        self._group = cache(lambda name: group.KIND.parse(self.groups[name]).items)
         self._nodegroups: dict[str, list[Json]] = {}
         self.listing, self._prefix_list = cache(self._listing), cache(self._read_prefix_list)
 
@@ -144,53 +167,128 @@ class Survey:
             {name: _cidrs(subnet) for name, subnet in self.subnets.items()},
             acl_of,
             dict.fromkeys(self.subnets, main) | own_table,
+            self.vpc,
             default_acl=next((name for name, found in self.acls.items() if found["IsDefault"]), ""),
             main_table=main,
             implied={name: implied for name, (implied, _) in routes.items()},
             propagated={name: propagated for name, (_, propagated) in routes.items()},
         )
 
-    def network(self, clusters: Sequence[Json]) -> Network:
-        """With these described clusters, and no prefix list yet."""
-        layouts = tuple(map(self.cluster, clusters))
-        listing = self.listing("VpcEndpoint").values() if clusters else ()
-        endpoints = [endpoint for endpoint in listing if endpoint["State"].lower() == "available"]
-        interfaces = {
-            _service(endpoint): tuple(_place(subnet, _group_ids(endpoint)) for subnet in endpoint["SubnetIds"])
-            for endpoint in endpoints
-            if endpoint.get("PrivateDnsEnabled") and endpoint.get("VpcEndpointType") == "Interface"
-        }
-        places = [place for layout in layouts for place in layout.control_plane + layout.nodes]
-        places += [place for its in interfaces.values() for place in its]
-        items = self.plain.items | self.rules(places) | {c["arn"]: cluster.KIND.parse(c).items for c in clusters}
+    @cached_property
+    def endpoints(self) -> list[Json]:
+        """Those for the services that nodes call."""
+        return [
+            found
+            for found in self.listing("VpcEndpoint").values()
+            if found["State"].lower() in ("available", "pending")  # It is pending while it is being changed.
+            and service_of(found["ServiceName"]) in NEEDED_SERVICES + OTHER_SERVICES
+        ]
 
-        s3 = {endpoint["VpcEndpointId"] for endpoint in endpoints if _service(endpoint) == "s3"}
-        routes = (route for found in self.tables.values() for route in found["Routes"])
-        s3_lists = {r.get("DestinationPrefixListId", "") for r in routes if r.get("GatewayId") in s3} - {""}
+    def network(self, clusters: Sequence[Json]) -> Network:
+        """With these described clusters, and only their nodes' and pods' groups so far."""
+        if not clusters:
+            return self.plain
+        layouts, dns = tuple(map(self.cluster, clusters)), self._dns()
+        items = self.plain.items | {found["arn"]: _cluster_items(found) for found in clusters}
+        items |= {found["VpcEndpointId"]: _endpoint_items(found) for found in self.endpoints}
+        items |= self._rules({name for its in layouts for place in its.places for name in place.groups})
+        items |= self._rules({name for its in layouts for name in its.own_groups}) | ({self.vpc: dns} if dns else {})
+        owners = {subnet["OwnerId"] for subnet in self.subnets.values() if "OwnerId" in subnet}
         return replace(
             self.plain,
             items=items,
-            nats=self.nats if clusters else {},
-            endpoints=interfaces,
-            s3_lists=tuple(sorted(s3_lists)),
+            nats=self.nats,
+            endpoints={found["VpcEndpointId"]: self.endpoint(found) for found in self.endpoints},
             clusters=layouts,
+            shared=any(owners - {layout.arn.split(":")[4]} for layout in layouts),
+            no_resolver=dns.get(DNS_SUPPORT) == "false" and self._names_no_resolver(),
         )
 
-    def with_prefix_lists(self, network: Network, refs: Collection[str] = ()) -> Network:
-        """Those that it names, and those that these items, which will be laid over it, do."""
-        every_ref = [*refs, *(ref for its in (*network.items.values(), *network.implied.values()) for ref in its)]
-        names = {match[1] for ref in every_ref if (match := NAMES_LIST.fullmatch(ref))}
-        lists = {name: self._prefix_list(name) for name in sorted(names)}
-        return replace(network, prefix_lists={name: cidrs for name, cidrs in lists.items() if cidrs is not None})
+    def endpoint(self, found: Json) -> Endpoint:
+        service = service_of(found["ServiceName"])
+        if found.get("DnsOptions", {}).get("PrivateDnsOnlyForInboundResolverEndpoint"):
+            return Endpoint("")  # Inside the VPC, S3's name does not lead to it.
+        if found.get("VpcEndpointType", "Gateway") != "Gateway":
+            return Endpoint(service)
+        routes = (route for table in self.tables.values() for route in table["Routes"])
+        lists = [r.get("DestinationPrefixListId") for r in routes if r.get("GatewayId") == found["VpcEndpointId"]]
+        if not any(lists):  # It is in no table now, and a change may put it in one.
+            named = [{"Name": "prefix-list-name", "Values": [found["ServiceName"]]}]
+            listed = self.aws.pages("ec2", "DescribeManagedPrefixLists", "PrefixLists", Filters=named)
+            lists = [each["PrefixListId"] for each in listed]
+        return Endpoint(service, next(filter(None, lists), ""))
 
-    def rules(self, places: Iterable[Place]) -> dict[str, Items]:
-        names = {name for place in places for name in place.groups}
-        return {name: group.KIND.parse(self.groups[name]).items for name in names if name in self.groups}
+    def _dns(self) -> Items:
+        """Empty if they may not be read."""
+        items = {}
+        for ref, attribute in ((DNS_SUPPORT, "DnsSupport"), (DNS_HOSTNAMES, "DnsHostnames")):
+            try:
+                reply = self.aws.call("ec2", "DescribeVpcAttribute", VpcId=self.vpc, Attribute=f"enable{attribute}")
+            except ClientError as error:
+                if is_transient(error):
+                    raise
+                return {}
+            items[ref] = "true" if reply[f"Enable{attribute}"]["Value"] else "false"
+        return items
 
-    def _read_prefix_list(self, name: str) -> tuple[str, ...] | None:
+    def _names_no_resolver(self) -> bool:
+        """With no DHCP options at all, instances ask the VPC's resolver too. A shared VPC's may not be listed."""
+        ids = [found.get("DhcpOptionsId", "default") for found in VPC.describe(self.aws, [self.vpc])]
+        if ids == ["default"]:
+            return True
+        sets = list(self.aws.describe("DescribeDhcpOptions", "DhcpOptions", "dhcp-options-id", ids))
+        options = (each for found in sets for each in found["DhcpConfigurations"])
+        servers = {v["Value"] for each in options if each["Key"] == "domain-name-servers" for v in each["Values"]}
+        return bool(sets) and servers <= {"AmazonProvidedDNS"}
+
+    def with_balancers(self, network: Network) -> Network:
+        """Those that are tagged for a cluster and face the internet."""
+        items, clusters = dict(network.items), []
+        for layout in network.clusters:
+            own = [found for found, tags in self._balancers if tagged_for(layout.name, tags)]
+            public = [found for found in own if found.get("Scheme") == "internet-facing"]
+            items |= {found["LoadBalancerArn"]: load_balancer.KIND.parse(found).items for found in public}
+            clusters.append(layout._replace(balancers=tuple(map(self._balancer, public))))
+        return replace(network, items=items, clusters=tuple(clusters))
+
+    @cached_property
+    def _balancers(self) -> list[tuple[Json, Items]]:
+        return load_balancer._with_tags(self.aws, self.vpc)
+
+    def _balancer(self, found: Json) -> Balancer:
+        arn, subnets = found["LoadBalancerArn"], sorted(zone["SubnetId"] for zone in found["AvailabilityZones"])
+        try:
+            listeners = list(self.aws.pages("elbv2", "DescribeListeners", "Listeners", LoadBalancerArn=arn))
+        except ClientError as error:
+            if error_code(error) != "LoadBalancerNotFound":
+                raise
+            listeners = []
+        services = {
+            Service(p, one["Port"], one["Port"]) for one in listeners for p in LISTENS_ON.get(one["Protocol"], (6,))
+        }
+        ipv6 = found.get("IpAddressType") == "dualstack-without-public-ipv4"
+        return Balancer(arn, tuple(subnets), tuple(sorted(services)), ipv6)
+
+    def with_references(self, network: Network, refs: Collection[str] = ()) -> Network:
+        """The groups and prefix lists that it names, and those that these items, which will be laid over it, do."""
+
+        def named(pattern: re.Pattern[str], *sources: Items) -> set[str]:
+            every_ref = (*refs, *(ref for items in sources for ref in items))
+            return {match[1] for ref in every_ref if (match := pattern.fullmatch(ref))} - network.items.keys()
+
+        items = network.items | self._rules(named(NAMES_GROUP, *network.items.values()))
+        gateways = {endpoint.prefix_list: "" for endpoint in network.endpoints.values()}
+        names = sorted(named(NAMES_LIST, *items.values(), *network.implied.values(), gateways))
+        lists = {name: entries for name in names if (entries := self._prefix_list(name)) is not None}
+        return replace(network, items=items | lists)
+
+    def _rules(self, names: Collection[str]) -> dict[str, Items]:
+        return {name: self._group(name) for name in sorted(names) if name in self.groups}
+
+    def _read_prefix_list(self, name: str) -> Items | None:
         try:
             entries = self.aws.pages("ec2", "GetManagedPrefixListEntries", "Entries", PrefixListId=name)
-            return tuple(canonical_cidr(entry["Cidr"]) for entry in entries)
+            return {f"{ENTRIES}/{canonical_cidr(entry['Cidr'])}": entry.get("Description", "") for entry in entries}
         except ClientError as error:  # Deleted, or no longer shared: the answers that need it are unknown.
             if is_transient(error):
                 raise
@@ -201,7 +299,7 @@ class Survey:
         found = set()
         for interface in self.aws.describe("DescribeNetworkInterfaces", "NetworkInterfaces", "subnet-id", subnets):
             public = {False: interface.get("Association", {}).get("PublicIp"), True: interface.get("Ipv6Addresses")}
-            found |= {(_place(interface["SubnetId"], _group_ids(interface)), ipv6) for ipv6 in public if public[ipv6]}
+            found |= {(place_of(interface), ipv6) for ipv6 in public if public[ipv6]}
         return found
 
     def nodegroups(self, name: str) -> list[Json]:
@@ -212,58 +310,24 @@ class Survey:
         return self._nodegroups[name]
 
     def cluster(self, found: Json) -> Cluster:
-        name, config = found["name"], found["resourcesVpcConfig"]
-        own = [config["clusterSecurityGroupId"]] if config.get("clusterSecurityGroupId") else []
-        control = {_place(subnet, own + config.get("securityGroupIds", [])) for subnet in config["subnetIds"]}
-        nodes = set(self._running(name))
-        for nodegroup in self.nodegroups(name):
-            nodes.update(self._launching(nodegroup, own))
-        # Karpenter's tags say where its nodes will be. Where there are nodes already, those are the better witness.
-        if groups := [key for key, each in self.groups.items() if tag(each, KARPENTER) == name]:
-            empty = self.subnets.keys() - {place.subnet for place in nodes}
-            tagged = (subnet for subnet in empty if tag(self.subnets[subnet], KARPENTER) == name)
-            nodes.update(_place(subnet, groups, self._gives_public_addresses(subnet)) for subnet in tagged)
-        ipv6 = found.get("kubernetesNetworkConfig", {}).get("ipFamily") == "ipv6"
-        # EKS goes on listing a subnet that has been deleted.
-        control_plane, hosts = (tuple(sorted(p for p in its if p.subnet in self.subnets)) for its in (control, nodes))
-        return Cluster(found["arn"], control_plane, hosts, ipv6)
-
-    def _gives_public_addresses(self, subnet: str) -> bool:
-        return bool(self.subnets.get(subnet, {}).get("MapPublicIpOnLaunch"))
-
-    def _running(self, name: str) -> Iterator[Place]:
-        """Managed, self-managed and Karpenter nodes all carry the cluster's tag."""
-        for reservation in self.aws.describe(
-            "DescribeInstances", "Reservations", "tag-key", [f"kubernetes.io/cluster/{name}"]
-        ):
-            for node in reservation["Instances"]:
-                if node["State"]["Name"] == "running" and node.get("SubnetId") in self.subnets:
-                    yield _place(node["SubnetId"], _group_ids(node, "SecurityGroups"), "PublicIpAddress" in node)
-
-    def _launching(self, nodegroup: Json, cluster_group: list[str]) -> Iterator[Place]:
-        """Where a nodegroup would put a node, even if it has none. EKS adds its group only if a template has none."""
-        data: Json = {}
-        if template := nodegroup.get("launchTemplate"):
-            try:
-                params = {"LaunchTemplateId": template["id"], "Versions": [template.get("version", "$Default")]}
-                versions = self.aws.call("ec2", "DescribeLaunchTemplateVersions", **params)["LaunchTemplateVersions"]
-            except ClientError as error:
-                if "NotFound" not in error_code(error):
-                    raise
-                versions = []
-            if not versions:  # EKS runs on its own copy of a deleted template. Only running nodes show the groups.
-                return
-            data = versions[0]["LaunchTemplateData"]
-        primary: Json = next((i for i in data.get("NetworkInterfaces", ()) if not i.get("DeviceIndex")), {})
-        remote = nodegroup.get("resources", {}).get("remoteAccessSecurityGroup")
-        groups = primary.get("Groups") or data.get("SecurityGroupIds") or [*cluster_group, *filter(None, [remote])]
-        for subnet in nodegroup["subnets"]:
-            yield _place(subnet, groups, primary.get("AssociatePublicIpAddress", self._gives_public_addresses(subnet)))
+        return Placement(self.aws, found, self.subnets, self.groups).cluster(self.nodegroups(found["name"]))
 
 
-def _service(endpoint: Json) -> str:
+def service_of(name: str) -> str:
     """`ecr.api` from `com.amazonaws.eu-west-1.ecr.api`. In China, some names start with `cn.`."""
-    return re.sub(r"^(cn\.)?com\.amazonaws\.[^.]+\.", "", endpoint["ServiceName"])
+    return re.sub(r"^(cn\.)?com\.amazonaws\.[^.]+\.", "", name)
+
+
+def _cluster_items(found: Json) -> Items:
+    config = found["resourcesVpcConfig"]
+    refs = [f"{GROUPS}/{name}" for name in config.get("securityGroupIds", ())]
+    return cluster.KIND.parse(found).items | dict.fromkeys(refs + [f"{SUBNETS}/{s}" for s in config["subnetIds"]], "")
+
+
+def _endpoint_items(found: Json) -> Items:
+    listed = {GROUPS: group_ids(found), SUBNETS: found.get("SubnetIds", ()), TABLES: found.get("RouteTableIds", ())}
+    items = {f"{section}/{name}": "" for section, names in listed.items() for name in names}
+    return items | {PRIVATE_DNS: "true" if found.get("PrivateDnsEnabled") else "false"}
 
 
 def _cidrs(subnet: Json) -> tuple[str, ...]:
