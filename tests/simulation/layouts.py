@@ -1,5 +1,6 @@
 """The accounts that stories start from: the sandbox's `demo` cluster, with more in it to get wrong."""
 
+from dataclasses import replace
 from functools import cache
 from random import SystemRandom
 from unittest.mock import patch
@@ -13,6 +14,7 @@ from tests.simulation.replies import ask
 from tests.simulation.state import ANYWHERE, EVERY_PORT, Entry, Rule
 from tests.simulation.workers import OUTPUTS
 from undrift_sandbox import FakeClock, Sandbox
+from undrift_sandbox import layouts as sandbox_layouts
 from undrift_sandbox.estate import BUILDER, attach_managed_web_acl
 from undrift_sandbox.gaps.nodegroups import IMAGE
 
@@ -23,16 +25,21 @@ BLOCKLIST = ("45.33.32.156/32", "185.220.101.0/24")
 
 
 class Layout:
-    """Built once in a process. Each story gets a copy of its snapshot."""
+    """Built once in a process. Each story gets a copy of its snapshot.
+
+    Its name is one of the sandbox's layouts, or of the methods below, or several joined by `+`.
+    """
 
     def __init__(self, name):
         self.name, self.spare_groups = name, []
-        with Sandbox(clock=FakeClock(START)) as box:
+        parts = name.split("+")
+        with Sandbox(clock=FakeClock(START), layout="demo" if parts[0] in LAYOUTS else parts[0]) as box:
             self.estate, self._box, self._ec2 = box.estate, box, box.client("ec2", BUILDER)
             mock_random.seed(1)  # The estate's own ids came from 0.
             self._furnish()
             self._furnish_cluster()
-            LAYOUTS[name](self)
+            for part in filter(LAYOUTS.get, parts):
+                LAYOUTS[part](self)
             mock_random.seed()
             # moto's 1,365 images and their snapshots are most of what a copy of the account would cost.
             ec2 = box.account.moto.ec2
@@ -83,11 +90,15 @@ class Layout:
             self._ec2.revoke_security_group_egress(GroupId=group, IpPermissions=[permission(ALL_TRAFFIC)])
         groups = [estate.control_plane_group, *self.empty_groups]
         eks.update_cluster_config(name=estate.cluster, resourcesVpcConfig={"securityGroupIds": groups})
-        names = {"clusterName": estate.cluster, "nodegroupName": "system"}
-        taint = {"key": "dedicated", "value": "system", "effect": "NO_EXECUTE"}
-        eks.update_nodegroup_config(**names, taints={"addOrUpdateTaints": [taint]})
+        if estate.nodegroups:
+            names = {"clusterName": estate.cluster, "nodegroupName": "system"}
+            taint = {"key": "dedicated", "value": "system", "effect": "NO_EXECUTE"}
+            eks.update_nodegroup_config(**names, taints={"addOrUpdateTaints": [taint]})
+        else:  # Stories go on naming two, and AWS refuses those calls as it does for any that has been deleted.
+            stem = estate.cluster_arn.replace(":cluster/", ":nodegroup/")
+            self.estate = replace(estate, nodegroup_arns=(f"{stem}/system/0", f"{stem}/workers/0"))
         box.clock.sleep(box.account.update_seconds)
-        eks.describe_nodegroup(**names)
+        eks.describe_cluster(name=estate.cluster)
 
     def plain(self):
         """One ACL that allows everything, and nodes that may send anywhere."""
@@ -123,5 +134,6 @@ class Layout:
 
 
 LAYOUTS = {"plain": Layout.plain, "tight": Layout.tight, "crowded": Layout.crowded}
+NAMES = [*LAYOUTS, *(name for name in sandbox_layouts.LAYOUTS if name != "demo")]
 
 layout = cache(Layout)

@@ -80,6 +80,27 @@ class Instance(NamedTuple):
     public_address: str | None = None
     node: bool = False
     karpenter: bool = False
+    auto_mode: bool = False
+    pods: tuple = ()  # The subnet and groups of each interface that the CNI has added,
+    branches: tuple = ()  # and of each that carries one pod with its own groups.
+
+
+class Endpoint(NamedTuple):
+    """An interface endpoint has subnets and groups, and a gateway endpoint tables and the service's CIDRs."""
+
+    service: str
+    subnets: tuple = ()
+    groups: tuple = ()
+    private_dns: bool = False
+    tables: tuple = ()
+    cidrs: tuple = ()
+
+
+class Profile(NamedTuple):
+    """Of Fargate."""
+
+    subnets: tuple
+    namespaces: tuple
 
 
 def _service(rule):
@@ -150,10 +171,12 @@ def put(state, item, value):
 
 
 def read(moto, vpc, cluster):
-    readers = (_groups, _acls, _tables, _subnets, _balancers)
+    readers = (_groups, _acls, _tables, _subnets, _balancers, _endpoints)
     found = [each for reader in readers for each in reader(moto, vpc)]
     found += _cluster(moto, moto.eks.clusters[cluster])
     found += _instances(moto, vpc, cluster)
+    own = moto.ec2.vpcs[vpc]
+    found += [(vpc, "fact/dns_support", own.enable_dns_support), (vpc, "fact/dns_hostnames", own.enable_dns_hostnames)]
     found += _tags(vpc, moto.ec2.tags.get(vpc, {}))
     return {Item(resource, name): value for resource, name, value in found}
 
@@ -173,7 +196,7 @@ def _groups(moto, vpc):
         for direction, rules in (("ingress", group.ingress_rules), ("egress", group.egress_rules)):
             for found in rules:
                 protocol = PROTOCOLS.get(found.ip_protocol, found.ip_protocol)
-                peer = found.source_group.get("GroupId") or found.ip_range["CidrIp"]
+                peer = found.source_group.get("GroupId") or found.ip_range.get("CidrIp") or found.ip_range["CidrIpv6"]
                 ports = _ports(protocol, found.from_port, found.to_port)
                 rule = Rule(protocol, *ports, peer, found.ip_range.get("Description") or "")
                 yield group.id, f"{direction}/{rule.key}", rule
@@ -188,7 +211,7 @@ def _acls(moto, vpc):
             protocol = PROTOCOLS[found.protocol]
             ports = _ports(protocol, found.port_range_from, found.port_range_to)
             name = f"{'egress' if found.egress else 'ingress'}/{found.rule_number}"
-            yield acl.id, name, Entry(found.rule_action, protocol, *ports, found.cidr_block)
+            yield acl.id, name, Entry(found.rule_action, protocol, *ports, found.cidr_block or found.ipv6_cidr_block)
 
 
 def _tables(moto, vpc):
@@ -199,14 +222,20 @@ def _tables(moto, vpc):
         if table.main_association_id:
             yield table.id, "fact/main", ""
         for found in table._routes.values():
-            route = Route("local") if found.local else Route(found.target, found.state == "blackhole")
-            yield table.id, f"routes/{found.destination_cidr_block}", route
+            # A gateway endpoint's route has a prefix list instead, and is among that endpoint's facts.
+            if destination := found.destination_cidr_block or found.destination_ipv6_cidr_block:
+                route = Route("local") if found.local else Route(found.target, found.state == "blackhole")
+                yield table.id, f"routes/{destination}", route
 
 
 def _subnets(moto, vpc):
     for subnet in (subnet for zone in moto.ec2.subnets.values() for subnet in zone.values() if subnet.vpc_id == vpc):
         yield subnet.id, "fact/exists", ""
         yield subnet.id, "fact/cidr", subnet.cidr_block
+        for block in subnet.ipv6_cidr_block_associations.values():
+            yield subnet.id, "fact/cidr6", block["ipv6CidrBlock"]
+        if subnet.map_public_ip_on_launch:
+            yield subnet.id, "fact/public", ""
         yield from _tags(subnet.id, moto.ec2.tags.get(subnet.id, {}))
     for nat in moto.ec2.nat_gateways.values():
         if nat.vpc_id == vpc and nat.state == "available":
@@ -217,14 +246,49 @@ def _instances(moto, vpc, cluster):
     for found in moto.ec2.all_instances():
         if found.state == "running" and found.vpc_id == vpc:
             tags, groups = moto.ec2.tags.get(found.id, {}), tuple(sorted(g.id for g in found.security_groups))
-            roles = (f"kubernetes.io/cluster/{cluster}" in tags, "karpenter.sh/nodepool" in tags)
-            yield found.id, "fact/instance", Instance(found.subnet_id, groups, found.public_ip, *roles)
+            auto_mode = tags.get("eks:eks-cluster-name") == cluster and hasattr(found, "operator")
+            roles = (
+                auto_mode or f"kubernetes.io/cluster/{cluster}" in tags,
+                "karpenter.sh/nodepool" in tags,
+                auto_mode,
+            )
+            more = _pod_interfaces(moto, [each for index, each in found.nics.items() if index])
+            yield found.id, "fact/instance", Instance(found.subnet_id, groups, found.public_ip, *roles, *more)
+
+
+def _pod_interfaces(moto, attached):
+    trunks = {each.id for each in attached if each.interface_type == "trunk"}
+    branches = (each for each in moto.ec2.enis.values() if trunks & set(moto.ec2.tags.get(each.id, {}).values()))
+    return [
+        tuple((each.subnet.id, tuple(sorted(group.id for group in each.group_set))) for each in interfaces)
+        for interfaces in ((each for each in attached if each.id not in trunks), branches if trunks else ())
+    ]
+
+
+def _endpoints(moto, vpc):
+    for found in moto.ec2.vpc_end_points.values():
+        if found.vpc_id == vpc and found.state == "available":
+            listed = moto.ec2.managed_prefix_lists.get(found.destination_prefix_list_id)
+            places = (
+                tuple(found.subnet_ids or ()),
+                tuple(found.security_group_ids),
+                bool(found.private_dns_enabled) and not listed,
+            )
+            routes = (tuple(found.route_table_ids or ()), tuple(e["Cidr"] for e in listed.entries[1]) if listed else ())
+            yield found.id, "fact/endpoint", Endpoint(found.service_name.split(".", 3)[3], *places, *routes)
 
 
 def _cluster(moto, cluster):
     arn, network = cluster.arn, cluster.resources_vpc_config
     groups = tuple(sorted((network["clusterSecurityGroupId"], *network["securityGroupIds"])))
     yield arn, "fact/control_plane", Placement(tuple(network["subnetIds"]), groups)
+    yield arn, "fact/ipv6", cluster.kubernetes_network_config["ipFamily"] == "ipv6"
+    if getattr(cluster, "compute_config", {}).get("enabled"):
+        yield arn, "fact/auto_mode", Placement(tuple(network["subnetIds"]), (network["clusterSecurityGroupId"],))
+    for profile in cluster.fargate_profiles.values():
+        namespaces = tuple(selector["namespace"] for selector in profile.selectors)
+        yield profile.fargate_profile_arn, "fact/fargate", Profile(tuple(profile.subnets), namespaces)
+    yield arn, "fact/own_group", network["clusterSecurityGroupId"]
     yield arn, "settings/endpoint_public_access", network["endpointPublicAccess"]
     yield arn, "settings/endpoint_private_access", network["endpointPrivateAccess"]
     yield arn, "settings/public_access_cidrs", tuple(sorted(network["publicAccessCidrs"]))
