@@ -74,8 +74,10 @@ Mappings:
       Read:
         - autoscaling:DescribeAutoScalingGroups
         - cloudtrail:LookupEvents
+        - ec2:DescribeDhcpOptions
         - ec2:DescribeInstances
         - ec2:DescribeLaunchTemplateVersions
+        - ec2:DescribeManagedPrefixLists
         - ec2:DescribeNatGateways
         - ec2:DescribeNetworkAcls
         - ec2:DescribeNetworkInterfaces
@@ -83,16 +85,20 @@ Mappings:
         - ec2:DescribeSecurityGroupRules
         - ec2:DescribeSecurityGroups
         - ec2:DescribeSubnets
+        - ec2:DescribeVpcAttribute
         - ec2:DescribeVpcEndpoints
         - ec2:DescribeVpcPeeringConnections
         - ec2:DescribeVpcs
         - ec2:GetManagedPrefixListEntries
         - ec2:GetSecurityGroupsForVpc
         - eks:DescribeCluster
+        - eks:DescribeFargateProfile
         - eks:DescribeNodegroup
         - eks:DescribeUpdate
         - eks:ListClusters
+        - eks:ListFargateProfiles
         - eks:ListNodegroups
+        - elasticloadbalancing:DescribeListeners
         - elasticloadbalancing:DescribeLoadBalancerAttributes
         - elasticloadbalancing:DescribeLoadBalancers
         - elasticloadbalancing:DescribeTags

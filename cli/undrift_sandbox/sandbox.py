@@ -14,6 +14,7 @@ from botocore.config import Config
 from undrift.app import connect
 from undrift.aws.clients import Aws, Clock, Json
 from undrift.controller.runtime import Runtime
+from undrift.model.resource import Refused
 from undrift.settings import Settings
 from undrift_sandbox import clients, gateway
 from undrift_sandbox.account import Account, Alert, Message
@@ -23,6 +24,7 @@ from undrift_sandbox.deploy import WEBHOOK_PARAMETER, deploy, start_trail
 from undrift_sandbox.estate import BUILDER, Estate, build
 from undrift_sandbox.functions import Function
 from undrift_sandbox.gaps import lifetimes, tags
+from undrift_sandbox.layouts import LAYOUTS, rebuild
 from undrift_sandbox.pump import Pump
 from undrift_sandbox.server import SLACK_PATH, Server
 from undrift_sandbox.template import Template
@@ -47,7 +49,11 @@ class Sandbox:
         estate: bool = True,
         on_alert: Callable[[Alert], object] | None = None,
         parameters: Mapping[str, str] | None = None,
+        layout: str = "demo",
     ) -> None:
+        if layout not in LAYOUTS:
+            raise Refused(f"there is no layout {layout!r}: the sandbox has {', '.join(LAYOUTS)}")
+        self._layout = layout
         self.clock = clock or Clock()
         self.slack: list[Json] = []
         self.log: deque[str] = deque(maxlen=10_000)  # The functions' log lines and metrics.
@@ -146,13 +152,13 @@ class Sandbox:
             tags.seed(self.account, resource, values)
 
     def _open_account(self) -> None:
-        key = (self._with_estate, frozenset(self._parameters.items()))
+        key = (self._with_estate, self._layout, frozenset(self._parameters.items()))
         if key not in _SNAPSHOTS:
             self.account = Account(self.clock, Backends(), self.client)
             start_trail(partial(self.client, caller=BUILDER))
             deploy(partial(self.client, caller=BUILDER), self.template)
             with repeatable_ids():
-                estate = build(self) if self._with_estate else None
+                estate = rebuild(self, build(self), self._layout) if self._with_estate else None
             _SNAPSHOTS[key] = self.account.moto.snapshot(), estate
         snapshot, self._estate = _SNAPSHOTS[key]
         account = self.account = Account(self.clock, Backends(snapshot), self.client, self.template.outputs())

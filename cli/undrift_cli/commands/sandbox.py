@@ -22,7 +22,11 @@ VARIABLES = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ACCESS
 
 
 def sandbox(
-    cli: Offline, port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 4566
+    cli: Offline,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 4566,
+    layout: Annotated[
+        str, typer.Option(metavar="NAME", help="The cluster's network, such as eksctl or private.")
+    ] = "demo",
 ) -> Exit:
     """It holds the stack and a cluster named demo, and prints alerts as they come: with --json, one a line."""
     require_sandbox()
@@ -39,7 +43,7 @@ def sandbox(
             from undrift_sandbox import Sandbox
 
             try:
-                box = running.enter_context(Sandbox(port, on_alert=on_alert))
+                box = running.enter_context(Sandbox(port, on_alert=on_alert, layout=layout))
             except OSError as error:
                 raise Refused(f"cannot listen on port {port}: {error.strerror}. Give another with --port") from None
             box.serve()

@@ -17,6 +17,8 @@ Json = dict[str, Any]
 
 # EC2 takes at most 200 filter values in a call.
 FILTER_VALUES = 200
+# These leave out what a service manages, such as Auto Mode's nodes, unless they are asked for it.
+HIDES_MANAGED = ("DescribeInstances", "DescribeNetworkInterfaces")
 
 # Seconds between calls. These rates are fixed for an account and Region, and cannot be raised.
 SPACING = {
@@ -73,8 +75,10 @@ class Aws:
         """EC2 objects by filter. Unlike a list of ids, a filter does not fail when one is missing."""
         size = 100 if operation == "DescribeRouteTables" else 1000
         name = "Filter" if operation == "DescribeNatGateways" else "Filters"
+        more = {"IncludeManagedResources": True} if operation in HIDES_MANAGED else {}
         for batch in batches(values, FILTER_VALUES):
-            yield from self.pages("ec2", operation, key, **{name: [{"Name": by, "Values": batch}]}, MaxResults=size)
+            filters = {name: [{"Name": by, "Values": batch}]}
+            yield from self.pages("ec2", operation, key, **filters, MaxResults=size, **more)
 
     def side_by_side(self, read: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
         """For reads that do not share a rate limit. Raises if any fails."""

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from undrift.aws.clients import Aws
 from undrift.kinds.ec2 import group
-from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC_CIDRS
+from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC, PUBLIC_CIDRS
 from undrift.kinds.registry import kind_of
 from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.resource import Items, Live, section_of
 
-NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets")
-NETWORK_SETTINGS = (PRIVATE, PUBLIC_CIDRS, NODES, PODS)
+NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets", "groups", "tables", "entries")
+NETWORK_SETTINGS = (PRIVATE, PUBLIC, PUBLIC_CIDRS, NODES, PODS, "dns/support", "dns/hostnames", "dns/private")
 
 
 def is_group(resource: str) -> bool:

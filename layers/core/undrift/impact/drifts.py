@@ -37,14 +37,14 @@ def drift_findings(aws: Aws, drifts: Changes) -> dict[str, list[Finding]]:
 
 
 def _cuts(around: Neighbourhood, nearby: Changes) -> dict[str, list[Finding]]:
-    network, found = around.network(nearby), {}
+    network, found = around.whole(nearby), {}
     restored = network.overlaid(nearby, "before")
     for resource in nearby.keys() & network.items.keys():
         own = {resource: nearby[resource]}
         after = network.overlaid(own, "after")
         # Two drifts that cut one path would hide each other.
-        alone = cuts(restored, restored.overlaid(own, "after"), own, also=after) if len(nearby) > 1 else []
-        found[resource] = alone or cuts(network.overlaid(own, "before"), after, own)
+        alone = cuts(restored, restored.overlaid(own, "after"), own, after, opened=True) if len(nearby) > 1 else []
+        found[resource] = alone or cuts(network.overlaid(own, "before"), after, own, opened=True)
     return found
 
 
