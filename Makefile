@@ -19,7 +19,7 @@ help: ## List the targets
 
 install: .venv/.installed ## Install the CLI and the sandbox into .venv
 
-demo: .venv/.installed ## Run the six cases on an embedded account: no AWS account, no Docker
+demo: .venv/.installed ## Run the seven cases on an embedded account: no AWS account, no Docker
 	@$(BIN)/undrift demo
 
 # The order of a set can decide the order of calls, and a seeded story must be the same story each time.
@@ -38,7 +38,7 @@ format: .venv/.dev ## Format the code
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-generate: .venv/.dev ## Write the template's event patterns and IAM lists, and the baseline schema, from the kinds
+generate: .venv/.dev ## Write the template's event patterns and IAM lists, the baseline schema and the index, from the kinds
 	$(OFFLINE) $(BIN)/python -m scripts.generate
 
 build: .venv-sam/.installed ## Build the functions and the layer into .aws-sam/build

@@ -77,6 +77,7 @@ Mappings:
         - ec2:DescribeDhcpOptions
         - ec2:DescribeInstances
         - ec2:DescribeLaunchTemplateVersions
+        - ec2:DescribeLaunchTemplates
         - ec2:DescribeManagedPrefixLists
         - ec2:DescribeNatGateways
         - ec2:DescribeNetworkAcls
@@ -91,19 +92,33 @@ Mappings:
         - ec2:DescribeVpcs
         - ec2:GetManagedPrefixListEntries
         - ec2:GetSecurityGroupsForVpc
+        - eks:DescribeAccessEntry
+        - eks:DescribeAddon
         - eks:DescribeCluster
         - eks:DescribeFargateProfile
         - eks:DescribeNodegroup
+        - eks:DescribePodIdentityAssociation
         - eks:DescribeUpdate
+        - eks:ListAccessEntries
+        - eks:ListAddons
+        - eks:ListAssociatedAccessPolicies
         - eks:ListClusters
         - eks:ListFargateProfiles
         - eks:ListNodegroups
+        - eks:ListPodIdentityAssociations
         - elasticloadbalancing:DescribeListeners
         - elasticloadbalancing:DescribeLoadBalancerAttributes
         - elasticloadbalancing:DescribeLoadBalancers
         - elasticloadbalancing:DescribeTags
         - elasticloadbalancing:DescribeWebACLAssociation
         - elasticloadbalancing:GetLoadBalancerWebACL
+        - iam:GetOpenIDConnectProvider
+        - iam:GetRole
+        - iam:GetRolePolicy
+        - iam:ListAttachedRolePolicies
+        - iam:ListRolePolicies
+        - kms:DescribeKey
+        - kms:GetKeyPolicy
         - wafv2:GetWebACL
         - wafv2:GetWebACLForResource
         - wafv2:ListResourcesForWebACL
@@ -111,6 +126,7 @@ Mappings:
       Repair:
         - autoscaling:CreateOrUpdateTags
         - autoscaling:DeleteTags
+        - ec2:AssociateDhcpOptions
         - ec2:AssociateRouteTable
         - ec2:AuthorizeSecurityGroupEgress
         - ec2:AuthorizeSecurityGroupIngress
@@ -120,7 +136,10 @@ Mappings:
         - ec2:DeleteNetworkAclEntry
         - ec2:DeleteRoute
         - ec2:DeleteTags
+        - ec2:ModifyManagedPrefixList
         - ec2:ModifySecurityGroupRules
+        - ec2:ModifySubnetAttribute
+        - ec2:ModifyVpcAttribute
         - ec2:ReplaceNetworkAclAssociation
         - ec2:ReplaceNetworkAclEntry
         - ec2:ReplaceRoute
@@ -143,6 +162,8 @@ Mappings:
       RepairUnscoped:
         - elasticloadbalancing:SetWebAcl
         - wafv2:DisassociateWebACL
+      Resize:
+        - autoscaling:UpdateAutoScalingGroup
       Undo:
         - ec2:DisassociateRouteTable
       # end
@@ -232,7 +253,7 @@ Resources:
             Resource: !GetAtt DeadLetterQueue.Arn
             Condition:
               ArnEquals:
-                aws:SourceArn: [!GetAtt ChangeRule.Arn, !GetAtt TagRule.Arn, !GetAtt TaggingApiRule.Arn]
+                aws:SourceArn: [!GetAtt ChangeRule.Arn, !GetAtt TagRule.Arn, !GetAtt TaggingApiRule.Arn, !GetAtt ClusterRule.Arn]
           - Sid: UndeliveredAlerts
             Effect: Allow
             Principal: {Service: sns.amazonaws.com}
@@ -247,7 +268,7 @@ Resources:
   ChangeRule:
     Type: AWS::Events::Rule
     Properties:
-      Description: Calls that change or delete a resource of a kind that undrift guards
+      Description: EC2's calls that change or delete a resource of a kind that undrift guards
       State: ENABLED
       EventPattern:
         account: [!Ref AWS::AccountId]
@@ -255,10 +276,82 @@ Resources:
         detail-type: [AWS API Call via CloudTrail]
         # make generate: ChangeRule
         source:
-          - aws.autoscaling
           - aws.ec2
+        detail:
+          errorCode:
+            - exists: false
+          eventSource:
+            - ec2.amazonaws.com
+          eventName:
+            - AssociateDhcpOptions
+            - AssociateRouteTable
+            - AssociateVpcCidrBlock
+            - AuthorizeSecurityGroupEgress
+            - AuthorizeSecurityGroupIngress
+            - CreateNetworkAcl
+            - CreateNetworkAclEntry
+            - CreateRoute
+            - CreateRouteTable
+            - CreateSecurityGroup
+            - CreateSubnet
+            - CreateVpcEndpoint
+            - DeleteEgressOnlyInternetGateway
+            - DeleteLaunchTemplate
+            - DeleteManagedPrefixList
+            - DeleteNatGateway
+            - DeleteNetworkAcl
+            - DeleteNetworkAclEntry
+            - DeleteRoute
+            - DeleteRouteTable
+            - DeleteSecurityGroup
+            - DeleteSubnet
+            - DeleteTransitGatewayVpcAttachment
+            - DeleteVpc
+            - DeleteVpcEndpoints
+            - DeleteVpcPeeringConnection
+            - DetachInternetGateway
+            - DetachVpnGateway
+            - DisassociateRouteTable
+            - DisassociateVpcCidrBlock
+            - ModifyLaunchTemplate
+            - ModifyManagedPrefixList
+            - ModifySecurityGroupRules
+            - ModifySubnetAttribute
+            - ModifyVpcAttribute
+            - ModifyVpcEndpoint
+            - ReplaceNetworkAclAssociation
+            - ReplaceNetworkAclEntry
+            - ReplaceRoute
+            - ReplaceRouteTableAssociation
+            - RestoreManagedPrefixListVersion
+            - RevokeSecurityGroupEgress
+            - RevokeSecurityGroupIngress
+            - UpdateSecurityGroupRuleDescriptionsEgress
+            - UpdateSecurityGroupRuleDescriptionsIngress
+        # end
+      Targets:
+        - Id: reconcile
+          Arn: !GetAtt ReconcileFunction.Arn
+          RetryPolicy: {MaximumEventAgeInSeconds: 3600}
+          DeadLetterConfig: {Arn: !GetAtt DeadLetterQueue.Arn}
+
+  # A pattern holds 2,048 characters. IAM's calls reach only one Region of a partition: elsewhere, sweeps find them.
+  ClusterRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Other services' calls that change or delete a resource of a kind that undrift guards
+      State: ENABLED
+      EventPattern:
+        account: [!Ref AWS::AccountId]
+        region: [!Ref AWS::Region]
+        detail-type: [AWS API Call via CloudTrail]
+        # make generate: ClusterRule
+        source:
+          - aws.autoscaling
           - aws.eks
           - aws.elasticloadbalancing
+          - aws.iam
+          - aws.kms
           - aws.wafv2
         detail:
           errorCode:
@@ -271,61 +364,68 @@ Resources:
                 - CreateOrUpdateTags
                 - DeleteAutoScalingGroup
                 - DeleteTags
-            - eventSource:
-                - ec2.amazonaws.com
-              eventName:
-                - AssociateRouteTable
-                - AssociateVpcCidrBlock
-                - AuthorizeSecurityGroupEgress
-                - AuthorizeSecurityGroupIngress
-                - CreateNetworkAcl
-                - CreateNetworkAclEntry
-                - CreateRoute
-                - CreateRouteTable
-                - CreateSecurityGroup
-                - CreateSubnet
-                - DeleteNatGateway
-                - DeleteNetworkAcl
-                - DeleteNetworkAclEntry
-                - DeleteRoute
-                - DeleteRouteTable
-                - DeleteSecurityGroup
-                - DeleteSubnet
-                - DeleteVpc
-                - DeleteVpcPeeringConnection
-                - DetachInternetGateway
-                - DisassociateRouteTable
-                - DisassociateVpcCidrBlock
-                - ModifySecurityGroupRules
-                - ReplaceNetworkAclAssociation
-                - ReplaceNetworkAclEntry
-                - ReplaceRoute
-                - ReplaceRouteTableAssociation
-                - RevokeSecurityGroupEgress
-                - RevokeSecurityGroupIngress
-                - UpdateSecurityGroupRuleDescriptionsEgress
-                - UpdateSecurityGroupRuleDescriptionsIngress
+                - UpdateAutoScalingGroup
             - eventSource:
                 - eks.amazonaws.com
               eventName:
+                - AssociateAccessPolicy
+                - CreateAccessEntry
+                - CreateAddon
                 - CreateCluster
                 - CreateNodegroup
+                - CreatePodIdentityAssociation
+                - DeleteAccessEntry
+                - DeleteAddon
                 - DeleteCluster
                 - DeleteNodegroup
+                - DeletePodIdentityAssociation
+                - DisassociateAccessPolicy
+                - UpdateAccessEntry
+                - UpdateAddon
                 - UpdateClusterConfig
+                - UpdateClusterVersion
                 - UpdateNodegroupConfig
+                - UpdateNodegroupVersion
+                - UpdatePodIdentityAssociation
             - eventSource:
                 - elasticloadbalancing.amazonaws.com
               eventName:
+                - CreateListener
                 - CreateLoadBalancer
+                - DeleteListener
                 - DeleteLoadBalancer
+                - ModifyListener
                 - ModifyLoadBalancerAttributes
                 - SetSecurityGroups
+            - eventSource:
+                - iam.amazonaws.com
+              eventName:
+                - AddClientIDToOpenIDConnectProvider
+                - AttachRolePolicy
+                - DeleteOpenIDConnectProvider
+                - DeleteRole
+                - DeleteRolePermissionsBoundary
+                - DeleteRolePolicy
+                - DetachRolePolicy
+                - PutRolePermissionsBoundary
+                - PutRolePolicy
+                - RemoveClientIDFromOpenIDConnectProvider
+                - UpdateAssumeRolePolicy
+            - eventSource:
+                - kms.amazonaws.com
+              eventName:
+                - CancelKeyDeletion
+                - DisableKey
+                - EnableKey
+                - PutKeyPolicy
+                - ScheduleKeyDeletion
             - eventSource:
                 - wafv2.amazonaws.com
               eventName:
                 - AssociateWebACL
+                - DeleteWebACL
                 - DisassociateWebACL
+                - UpdateWebACL
         # end
       Targets:
         - Id: reconcile
@@ -452,6 +552,14 @@ Resources:
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
       SourceArn: !GetAtt ChangeRule.Arn
+
+  ClusterPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref ReconcileFunction
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt ClusterRule.Arn
 
   TagPermission:
     Type: AWS::Lambda::Permission
@@ -591,6 +699,7 @@ Resources:
                   Resource:
                     # make generate: RepairResources
                     - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
+                    - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:dhcp-options/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:prefix-list/*'
                     - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
@@ -603,6 +712,10 @@ Resources:
                     - !Sub 'arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*'
                     - !Sub 'arn:${AWS::Partition}:wafv2:${AWS::Region}:${AWS::AccountId}:regional/webacl/*'
                     # end
+                - Sid: Resize  # EKS starts the names of its groups like this.
+                  Effect: Allow
+                  Action: !FindInMap [Actions, Guarded, Resize]
+                  Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/eks-*
                 - Sid: RepairUnscoped
                   Effect: Allow
                   Action: !FindInMap [Actions, Guarded, RepairUnscoped]
@@ -1029,6 +1142,7 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
               - !GetAtt ChangeRule.Arn
+              - !GetAtt ClusterRule.Arn
               - !GetAtt TagRule.Arn
               - !GetAtt TaggingApiRule.Arn
               - !GetAtt SweepRule.Arn
@@ -1040,27 +1154,17 @@ Resources:
               - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
           - {Sid: Table, Effect: Allow, Action: ["dynamodb:GetItem", "dynamodb:Query"], Resource: !GetAtt Table.Arn}
 
+  # `doctor` also needs the viewer policy: with its rights, this one would pass IAM's 6,144 characters.
   OnCallPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Every undrift command. This is a network administrator's right.
+      Description: Every undrift command but doctor. This is a network administrator's right.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - {Sid: Read, Effect: Allow, Action: !FindInMap [Actions, Guarded, Read], Resource: "*"}
           - {Sid: Trails, Effect: Allow, Action: !FindInMap [Actions, Stack, Trails], Resource: "*"}
-          - Sid: Inspect
-            Effect: Allow
-            Action: !FindInMap [Actions, Stack, Inspect]
-            Resource:
-              - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
-              - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*  # Four ARNs would not fit.
-              - !GetAtt RecheckQueue.Arn
-              - !GetAtt DeadLetterQueue.Arn
-              - !If [MakesKey, !GetAtt TopicKey.Arn, !Ref TopicKeyArn]
-              - !Ref Topic
-              - !Ref AlarmTopic
-              - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
+          - {Sid: Stack, Effect: Allow, Action: "cloudformation:DescribeStacks", Resource: !Sub "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*"}
           - {Sid: Table, Effect: Allow, Action: !FindInMap [Actions, Stack, Table], Resource: !GetAtt Table.Arn}
           - {Sid: Rechecks, Effect: Allow, Action: "sqs:SendMessage", Resource: !GetAtt RecheckQueue.Arn}
           - Sid: Alerts
@@ -1086,6 +1190,7 @@ Resources:
             Resource:
               # make generate: RepairResources
               - !Sub 'arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*'
+              - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:dhcp-options/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-acl/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:prefix-list/*'
               - !Sub 'arn:${AWS::Partition}:ec2:${AWS::Region}:*:route-table/*'
@@ -1098,6 +1203,10 @@ Resources:
               - !Sub 'arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*'
               - !Sub 'arn:${AWS::Partition}:wafv2:${AWS::Region}:${AWS::AccountId}:regional/webacl/*'
               # end
+          - Sid: Resize
+            Effect: Allow
+            Action: !FindInMap [Actions, Guarded, Resize]
+            Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/eks-*
           - Sid: RepairUnscoped
             Effect: Allow
             Action: !FindInMap [Actions, Guarded, RepairUnscoped]
@@ -1124,7 +1233,12 @@ Resources:
           - Sid: Switch
             Effect: Allow
             Action: [events:DisableRule, events:EnableRule]
-            Resource: [!GetAtt ChangeRule.Arn, !GetAtt TagRule.Arn, !GetAtt TaggingApiRule.Arn, !GetAtt SweepRule.Arn]
+            Resource:
+              - !GetAtt ChangeRule.Arn
+              - !GetAtt ClusterRule.Arn
+              - !GetAtt TagRule.Arn
+              - !GetAtt TaggingApiRule.Arn
+              - !GetAtt SweepRule.Arn
           - {Sid: Invoke, Effect: Allow, Action: "lambda:InvokeFunction", Resource: !GetAtt ReconcileFunction.Arn}
           - Sid: DeadLetters
             Effect: Allow
@@ -1180,7 +1294,7 @@ Outputs:
   RoleArn:
     Value: !GetAtt ReconcileRole.Arn
   RuleNames:
-    Value: !Sub ${ChangeRule},${TagRule},${TaggingApiRule},${SweepRule}
+    Value: !Sub ${ChangeRule},${TagRule},${TaggingApiRule},${SweepRule},${ClusterRule}
   RetentionDays:
     Value: !Ref RetentionDays
   ReadOnly:

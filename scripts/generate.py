@@ -1,4 +1,4 @@
-"""Writes what follows from the kinds' declarations: parts of template.yaml, and the baseline files' schema.
+"""Writes what follows from the kinds' declarations: parts of template.yaml, the baseline files' schema, the kinds' index.
 
 With `--check` it writes nothing, and fails if a file is stale.
 """
@@ -15,7 +15,7 @@ from undrift.aws import cloudtrail
 from undrift.aws.clients import Json
 from undrift.impact import survey
 from undrift.kinds.base import WriteReach
-from undrift.kinds.registry import all_kinds
+from undrift.kinds.registry import INDEX, all_kinds, index
 from undrift_cli.baseline_file import json_schema
 from undrift_cli.patterns import template_arn, template_patterns
 from undrift_sandbox.callers import REGION
@@ -61,6 +61,7 @@ def _iam() -> Json:
             "Read": sorted({*reads, *cloudtrail.READS, *survey.READS}),
             "Repair": sorted({action for _, section in written for action in section.writes}),
             "RepairUnscoped": sorted({action for _, section in written for action in section.unscoped_writes}),
+            "Resize": sorted({action for _, section in written for action in section.resize_writes}),
             "Undo": sorted({action for _, section in written for action in section.undo_writes}),
         },
         "RepairResources": _granted(arn for kind, section in written for arn in (kind.arn, *section.other_arns)),
@@ -114,6 +115,7 @@ def main(check: bool) -> None:
     if problems := oversized(template):
         raise SystemExit("\n".join(problems))
     files = {TEMPLATE: template, SCHEMA: json.dumps(json_schema(), indent=2) + "\n"}
+    files[INDEX] = json.dumps(index(), indent=2) + "\n"
     stale = [path for path, text in files.items() if path.read_text(encoding="utf-8") != text]
     if check and stale:
         raise SystemExit(f"Stale: {', '.join(path.name for path in stale)}. Run `make generate`.")

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec import to_builtins
+
 from undrift.alerts import wording
+from undrift.alerts.callers import short_name
 from undrift.alerts.commands import Deployment, next_commands
+from undrift.alerts.findings import told
+from undrift.alerts.message import finding_view
 from undrift.aws.clients import Json
-from undrift.kinds.registry import kind_of
+from undrift.kinds.registry import kind_of, shown
 from undrift.model.finding import Severity
 from undrift.model.incident import Change, Incident
+from undrift.model.sighting import Sighting
 from undrift_cli.terminal import COMMAND, Line, Span, indented
 
 SIGNS = {"+": "green", "-": "red", "~": "yellow"}
@@ -32,11 +38,27 @@ def title(sign: str, resource: str, remark: str = "") -> Line:
     return [signed(sign), f" {kind_of(resource).name} ", (resource, "bold"), (remark and f"  {remark}", "dim")]
 
 
+def finding_line(sighting: Sighting) -> Line:
+    remark = f"  (accepted by {short_name(sighting.accepted_by)})" if sighting.accepted_by else ""
+    return [
+        (sighting.finding.id, "bold"),
+        "  ",
+        (told(sighting.finding), "none" if remark else "bold red"),
+        (remark, "dim"),
+    ]
+
+
+def finding_data(sighting: Sighting) -> Json:
+    more = {"resource": sighting.cluster, "accepted": bool(sighting.accepted_by)}
+    return dict(to_builtins(finding_view(sighting.finding))) | more
+
+
 def incident_lines(incident: Incident, place: Deployment, most: int) -> Iterator[Line]:
     """An open incident ends with what to type."""
     yield [(incident.id, "bold"), "  ", (incident.state, SEVERITIES[incident.severity]), f"  {incident.resource}"]
-    told = (wording.headline(incident), *wording.impacts(incident)[1:], wording.outcome(incident))
-    body: list[Line] = [*filter(None, (*told, wording.advice(incident))), *map(change_line, incident.changes[:most])]
+    said = (wording.headline(incident), *wording.further_impacts(incident), wording.outcome(incident))
+    changes = (change_line(shown(incident.resource, change)) for change in incident.changes[:most])
+    body: list[Line] = [*filter(None, (*said, wording.advice(incident))), *changes]
     if len(incident.changes) > most:
         body.append([(f"... and {len(incident.changes) - most} more, which --json lists", "dim")])
     if origin := wording.origin(incident):

@@ -28,7 +28,7 @@ COMMANDS = {
     "status": "Show what is guarded, and what needs attention.",
     "doctor": "Check that the installation works.",
     "replay": "Show how CloudTrail records are read, offline.",
-    "demo": "Watch six faults being dealt with in an embedded account.",
+    "demo": "Watch seven faults being dealt with in an embedded account.",
     "sandbox": "Serve that account as a local AWS endpoint.",
 }
 

@@ -55,7 +55,9 @@ def _pattern(calls: list[tuple[Kind, Call]]) -> Json:
 def _rule_of(call: Call) -> str:
     if call.service == "tagging":
         return "TaggingApiRule"
-    return "TagRule" if call.selector else "ChangeRule"
+    if call.selector:
+        return "TagRule"
+    return "ChangeRule" if call.service == "ec2" else "ClusterRule"
 
 
 def template_patterns() -> Json:

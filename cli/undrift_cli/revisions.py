@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift.controller.runtime import Runtime
+from undrift.kinds.registry import shown
 from undrift.model.incident import Change, State
 from undrift.model.resource import Baseline, changed
 from undrift.operations.commit import Revision, commit
@@ -79,6 +80,10 @@ def _policy_changes(revision: Revision) -> list[Change]:
     return [Change(name, old.get(name), new.get(name)) for name in changed(old, new)]
 
 
+def _changes(revision: Revision) -> list[Change]:
+    return [shown(revision.resource, change) for change in revision.changes]
+
+
 def _plan(revisions: Sequence[Revision], also: Sequence[Line]) -> Iterator[Line]:
     yield ""
     for revision in revisions:
@@ -98,7 +103,7 @@ def _lines(revision: Revision) -> Iterator[Line]:
     facts += [f"pins {', '.join(baseline.pins)}"] if baseline.pins and sign == "+" else []
     yield title(sign, revision.resource, ", ".join(filter(None, facts)))
     # The items of a resource that is adopted or forgotten are only what it has now.
-    items = [] if revision.state in (State.ADOPTED, State.FORGOTTEN) else revision.changes
+    items = [] if revision.state in (State.ADOPTED, State.FORGOTTEN) else _changes(revision)
     yield from indented(map(change_line, [*_policy_changes(revision), *items]), "    ")
 
 
@@ -108,6 +113,6 @@ def _data(revision: Revision) -> Json:
         "action": revision.state,
         "revision": revision.new.baseline.revision if revision.new else None,
         "detail": revision.detail,
-        "changes": change_data(revision.changes),
+        "changes": change_data(_changes(revision)),
         "policy_changes": change_data(_policy_changes(revision)),
     }

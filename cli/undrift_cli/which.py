@@ -101,9 +101,10 @@ def _canonical(cli: Online, typed: str) -> str:
         kind_of(resource := resource.lower())
         return resource
     _, _, service, region, account = head = [part.lower() for part in head]  # Only the names have a letter case.
-    kind_of(resource := path.rpartition("/")[2].lower() if service == "ec2" else ":".join([*head, path]))
+    kind = kind_of(resource := path.rpartition("/")[2].lower() if service == "ec2" else ":".join([*head, path]))
     # Most APIs take a name, and would answer for a namesake here.
-    if (account, region) != (cli.identity["Account"], cli.region_name):
+    is_here = region == ("" if kind.logged_in(resource) else cli.region_name)
+    if not is_here or (account != cli.identity["Account"] and not kind.foreign):
         here = f"account {cli.identity['Account']}, {cli.region_name}"
         raise Refused(f"{typed} is not in {here}: give --profile or --region")
     return resource

@@ -28,6 +28,8 @@ HANDLERS = {
     "eks": "EKSResponse",
     "elbv2": "ELBV2Response",
     "events": "EventsHandler",
+    "iam": "IamResponse",
+    "kms": "KmsResponse",
     "resourcegroupstaggingapi": "ResourceGroupsTaggingAPIResponse",
     "secretsmanager": "SecretsManagerResponse",
     "sns": "SNSResponse",
@@ -37,6 +39,8 @@ HANDLERS = {
     "wafv2": "WAFV2Response",
     "autoscaling": "AutoScalingResponse",  # Last: its backend keeps hold of EC2's and ELB's.
 }
+
+PLACES = {"iam": "aws"}  # A global service's backend is kept under its partition.
 
 # One call at a time: moto's conditional writes are not atomic under threads.
 _LOCK = threading.RLock()
@@ -79,7 +83,8 @@ class Backends:
             self._own = pickle.loads(snapshot) if snapshot else {}
             for name in HANDLERS:
                 if name not in self._own:
-                    self._own[name] = _regions(name)[REGION] = _regions(name).backend(REGION, ACCOUNT)
+                    place = PLACES.get(name, REGION)
+                    self._own[name] = _regions(name)[place] = _regions(name).backend(place, ACCOUNT)
 
     def __getattr__(self, service: str) -> Any:
         return self._own[service]
@@ -88,7 +93,7 @@ class Backends:
     def mounted(self) -> Iterator[None]:
         with _LOCK:
             for service, backend in self._own.items():
-                _regions(service)[REGION] = backend
+                _regions(service)[PLACES.get(service, REGION)] = backend
             yield
 
     def snapshot(self) -> bytes:

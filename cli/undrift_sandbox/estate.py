@@ -1,5 +1,6 @@
 """A cluster named `demo`, as eksctl and the usual controllers would leave it."""
 
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,16 @@ LOAD_BALANCER_CONTROLLER = "role-aws-load-balancer-controller"
 LOAD_BALANCER_CONTROLLER_AGENT = "elbv2.k8s.aws/v2.8.1 aws-sdk-go/1.50.8 (go1.22.3; linux; amd64)"
 AUTOSCALER = "role-cluster-autoscaler"
 KARPENTER = "role-karpenter"
+
+CLUSTER_ROLE, NODE_ROLE, DEPLOYER = (f"arn:aws:iam::{ACCOUNT}:role/demo-{n}" for n in ("cluster", "nodes", "deployer"))
+ROLES = {
+    CLUSTER_ROLE: ("eks", ["AmazonEKSClusterPolicy"]),
+    NODE_ROLE: ("ec2", ["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly"]),
+}
+ADDONS = {
+    "coredns": {"addonVersion": "v1.12.1-eksbuild.2", "configurationValues": '{"replicaCount": 2}'},
+    "vpc-cni": {"addonVersion": "v1.19.5-eksbuild.1"},
+}
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,19 @@ class Estate(Network):
     scaling_group_arns: tuple[str, ...]
     alb: str
     web_acl: str  # Firewall Manager's.
+    cluster_role: str
+    node_role: str
+    oidc_provider: str
+    key: str  # It encrypts the cluster's secrets.
+    dhcp_options: str
+    launch_templates: tuple[str, ...]
 
 
 def build(box: "Sandbox") -> Estate:
     network = _network(box.client("ec2", BUILDER))
     cluster = box.client("eks", BUILDER).create_cluster(
         name=CLUSTER,
-        roleArn=f"arn:aws:iam::{ACCOUNT}:role/demo-cluster",
+        roleArn=CLUSTER_ROLE,
         resourcesVpcConfig={
             "subnetIds": network.private_subnets,
             "securityGroupIds": [network.control_plane_group],
@@ -74,6 +91,10 @@ def build(box: "Sandbox") -> Estate:
     groups = box.client("autoscaling", BUILDER).describe_auto_scaling_groups()["AutoScalingGroups"]
     arns = {group["AutoScalingGroupName"]: group["AutoScalingGroupARN"] for group in groups}
     alb = _load_balancer(box, network)
+    web_acl = attach_managed_web_acl(box, alb, "FMManagedWebACLV2-baseline-1767225600000")
+    # Ids are drawn in order, and those above are published. Whatever is added comes last.
+    provider, key = _identities(box, cluster)
+    _furnish(box.client("eks", BUILDER))
     return Estate(
         **vars(network),
         cluster=CLUSTER,
@@ -84,8 +105,48 @@ def build(box: "Sandbox") -> Estate:
         scaling_groups=tuple(names),
         scaling_group_arns=tuple(arns[name] for name in names),
         alb=alb,
-        web_acl=attach_managed_web_acl(box, alb, "FMManagedWebACLV2-baseline-1767225600000"),
+        web_acl=web_acl,
+        cluster_role=CLUSTER_ROLE,
+        node_role=NODE_ROLE,
+        oidc_provider=provider,
+        key=key,
+        dhcp_options=_resolution(box.client("ec2", BUILDER), network.vpc),
+        launch_templates=tuple(nodegroup["launchTemplate"]["id"] for nodegroup in nodegroups),
     )
+
+
+def _identities(box: "Sandbox", cluster: Json) -> tuple[str, str]:
+    """The two roles. Returns the OIDC provider and the key."""
+    iam = box.client("iam", BUILDER)
+    for arn, (service, policies) in ROLES.items():
+        name, principal = arn.rpartition("/")[2], {"Service": f"{service}.amazonaws.com"}
+        statement = {"Effect": "Allow", "Principal": principal, "Action": "sts:AssumeRole"}
+        trust = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+        iam.create_role(RoleName=name, AssumeRolePolicyDocument=trust)
+        for policy in policies:
+            iam.attach_role_policy(RoleName=name, PolicyArn=f"arn:aws:iam::aws:policy/{policy}")
+    issuer = cluster["identity"]["oidc"]["issuer"]
+    provider = iam.create_open_id_connect_provider(Url=issuer, ClientIDList=["sts.amazonaws.com"], ThumbprintList=[])
+    key = box.client("kms", BUILDER).create_key(Description="Secrets of demo")["KeyMetadata"]["Arn"]
+    box.account.moto.eks.clusters[CLUSTER].encryption_config = [{"resources": ["secrets"], "provider": {"keyArn": key}}]
+    return provider["OpenIDConnectProviderArn"], key
+
+
+def _furnish(eks: Any) -> None:
+    """Add-ons, and a pipeline's access. EKS has made the nodes' entry."""
+    for name, settings in ADDONS.items():
+        eks.create_addon(clusterName=CLUSTER, addonName=name, **settings)
+    names = {"clusterName": CLUSTER, "principalArn": DEPLOYER}
+    eks.create_access_entry(**names, kubernetesGroups=["deployers"])
+    policy = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSEditPolicy"
+    eks.associate_access_policy(**names, policyArn=policy, accessScope={"type": "namespace", "namespaces": ["shop"]})
+
+
+def _resolution(ec2: Any, vpc: str) -> str:
+    options = {"domain-name": "ec2.internal", "domain-name-servers": "AmazonProvidedDNS"}
+    made = ec2.create_dhcp_options(DhcpConfigurations=[{"Key": k, "Values": [v]} for k, v in options.items()])
+    ec2.associate_dhcp_options(VpcId=vpc, DhcpOptionsId=made["DhcpOptions"]["DhcpOptionsId"])
+    return str(made["DhcpOptions"]["DhcpOptionsId"])
 
 
 def _tags(tags: dict[str, str]) -> list[Json]:
@@ -167,7 +228,7 @@ def _nodegroup(box: "Sandbox", network: Network, name: str) -> Json:
     created: Json = eks.create_nodegroup(
         clusterName=CLUSTER,
         nodegroupName=name,
-        nodeRole=f"arn:aws:iam::{ACCOUNT}:role/demo-nodes",
+        nodeRole=NODE_ROLE,
         subnets=network.private_subnets,
         launchTemplate={"name": stack, "version": "1"},
         scalingConfig={"minSize": 2, "maxSize": 6, "desiredSize": 3},

@@ -23,7 +23,7 @@ from undrift_sandbox.callers import CONSOLE
 from undrift_sandbox.deploy import WEBHOOK_PARAMETER, deploy, start_trail
 from undrift_sandbox.estate import BUILDER, Estate, build
 from undrift_sandbox.functions import Function
-from undrift_sandbox.gaps import lifetimes, tags
+from undrift_sandbox.gaps import addons, lifetimes, tags
 from undrift_sandbox.layouts import LAYOUTS, rebuild
 from undrift_sandbox.pump import Pump
 from undrift_sandbox.server import SLACK_PATH, Server
@@ -145,6 +145,11 @@ class Sandbox:
     def fail_next_update(self) -> None:
         """The next EKS update is accepted, and ends as Failed."""
         self.account.failing_updates += 1
+
+    def set_health(self, cluster: str, issues: dict[str, str], part: str = "") -> None:
+        """EKS reports these messages, by their codes, for the cluster or for its nodegroup or add-on `part`."""
+        with self.account.moto.mounted():
+            addons.set_health(self.account, cluster, part, issues)
 
     def seed_tags(self, resource: str, values: dict[str, str]) -> None:
         """Tags an EC2 id or an ARN with no event and no check: `aws:` keys too."""

@@ -11,7 +11,15 @@ from undrift_sandbox.account import Call
 from undrift_sandbox.clock import moment
 
 # Newer EC2 calls are logged as their query string, wrapped in `<Action>Request`.
-WRAPPED = ("ModifySecurityGroupRules", "NatGateway", "TransitGateway", "PrefixList", "Endpoint", "Template")
+WRAPPED = (
+    "ModifySecurityGroupRules",
+    "NatGateway",
+    "TransitGateway",
+    "PrefixList",
+    "Endpoint",
+    "Template",
+    "EgressOnly",
+)
 
 # Older EC2 calls keep the names of a long-retired API.
 EC2_NAMES = {
@@ -39,8 +47,9 @@ def request_parameters(call: Call) -> Json:
     shape = get_service_model(call.service).operation_model(call.operation).input_shape
     if call.service != "ec2":
         logged: Json = _camel(call.params, shape)
-        if call.service == "eks" and "resourceArn" in logged:
-            logged["resourceArn"] = quote(logged["resourceArn"], safe="")  # As it stood in the URL.
+        for name in logged.keys() & {"resourceArn", "principalArn", "policyArn"} if call.service == "eks" else ():
+            if shape.members[name].serialization.get("location") == "uri":
+                logged[name] = quote(logged[name], safe="")  # As it stood in the URL.
         return logged
     if _is_wrapped(call):
         return {f"{call.operation}Request": _query(call.params, shape)}

@@ -16,6 +16,8 @@ SOURCES = {
     "ec2": "ec2",
     "eks": "eks",
     "elbv2": "elasticloadbalancing",
+    "iam": "iam",
+    "kms": "kms",
     "resourcegroupstaggingapi": "tagging",
     "wafv2": "wafv2",
 }

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,14 +10,16 @@ from typing import Annotated
 import typer
 from botocore.exceptions import BotoCoreError, ClientError
 
-from undrift.alerts.phrases import count
+from undrift.alerts.phrases import count, listed
 from undrift.aws.clients import Json
-from undrift.controller.compare import existing
+from undrift.controller.compare import existing, read_whole
+from undrift.kinds.base import EDITION
 from undrift.model.resource import NEW_POLICY, Mode, Refused
 from undrift.model.scope import Scope
 from undrift.operations import baselines, scopes
 from undrift.operations.commit import Revision
 from undrift.operations.discovery import discover
+from undrift.operations.extend import extended, later_members, outdated
 from undrift.operations.trust import check_trust, with_policy
 from undrift_cli import trails, writers
 from undrift_cli.errors import Exit, explain
@@ -44,35 +47,79 @@ def adopt(
         list[str] | None,
         typer.Option(metavar="ARN", help="A role or user whose changes enter the baseline. Repeat it for each."),
     ] = None,
+    extend: Annotated[
+        bool,
+        typer.Option(
+            "--extend", help="Also add the sections and kinds that they lack. Alone, for all that is guarded."
+        ),
+    ] = False,
 ) -> Exit:
     """Of a resource that is already guarded, only the policy changes, and `--trust` replaces its list."""
+    if extend and not (which.given or terraform or mode or trust):
+        return _extend_all(cli)
     if which.given == bool(terraform):
         raise Refused(f"give either --terraform FILE, or {FORMS}")
     trust = [check_trust(arn.strip()) for arn in trust] if trust else None
     runtime, scope = cli.runtime, which.scope(cli)
-    resources = _from_terraform(cli, terraform) if terraform else _chosen(cli, which)
     known = runtime.scopes.all().get(scope) if scope else None
+    edition = known.edition if known and not extend else EDITION
+    resources = _from_terraform(cli, terraform) if terraform else _chosen(cli, which, edition)
     with cli.term.progress("Reading", len(resources)) as advance:
         revisions = baselines.adopt(runtime, resources, mode, trust, advance, known.policy if known else None)
+        revisions = extended(runtime, runtime.store.guards(resources), revisions) if extend else revisions
     resources = _worth_guarding(cli, resources, revisions, bool(scope))
+    _warn_of_denials(cli, revisions)
     _warn_of_reverts(cli, revisions)
     warn_of_wildcards(cli, trust or ())
     _warn_of_no_trail(cli)
     suggested = _suggest_trust(cli, revisions)
     also, around = [], None
     if scope:
-        also = _coverage(scope, known, resources, mode, trust)
-        around = changing_scopes(runtime, [scope], partial(scopes.remember, runtime, scope, resources, mode, trust))
+        also = _coverage(scope, known, edition, resources, mode, trust)
+        remember = partial(scopes.remember, runtime, scope, resources, mode, trust, extend)
+        around = changing_scopes(runtime, [scope], remember)
     idle = "already guarded under this policy" if resources else "there is nothing here that undrift guards"
     store(cli, revisions, idle=idle, also=also, around=around, more={"recent_writers": suggested})
     return Exit.FINE
 
 
-def _chosen(cli: Writing, which: Which) -> list[str]:
+def _extend_all(cli: Writing) -> Exit:
+    """It adopts no newcomer, and nothing that was forgotten."""
+    runtime, known, members = cli.runtime, cli.runtime.scopes.all(), {}
+    with cli.term.progress("Reading"):
+        revisions = extended(runtime, runtime.store.guards())
+        for name in outdated(known):
+            with suppress(Refused):  # Its cluster or VPC is gone.
+                members[name] = later_members(runtime, name, known[name])
+        for name, resources in members.items():
+            taken = {revision.resource for revision in revisions}
+            new = [resource for resource in resources if resource not in taken]
+            revisions += baselines.adopt(runtime, new, inherited=known[name].policy)
+    guarded = {revision.resource for revision in revisions}
+
+    def remember() -> None:
+        for name, resources in members.items():
+            scopes.remember(runtime, name, guarded.intersection(resources), None, None, extend=True)
+
+    _warn_of_denials(cli, revisions)
+    also: list[Line] = [f"Sweeps will adopt newcomers of every kind in {scope_name(name)}." for name in members]
+    store(cli, revisions, idle="nothing is lacking", also=also, around=changing_scopes(runtime, members, remember))
+    return Exit.FINE
+
+
+def _warn_of_denials(cli: Writing, revisions: Sequence[Revision]) -> None:
+    for baseline in (revision.new.baseline for revision in revisions if revision.new):
+        if baseline.unread:
+            cli.term.warn(
+                f"not allowed to read {listed(baseline.unread)} of {baseline.resource}, which stays unguarded."
+            )
+
+
+def _chosen(cli: Writing, which: Which, edition: int) -> list[str]:
     if which.ids:
         return which.resources(cli)
     with cli.term.progress("Finding resources"):
-        return discover(cli.aws, which.scope(cli))
+        return discover(cli.aws, which.scope(cli), edition)
 
 
 def _from_terraform(cli: Writing, file: Path) -> list[str]:
@@ -92,7 +139,10 @@ def _from_terraform(cli: Writing, file: Path) -> list[str]:
 def _worth_guarding(cli: Writing, resources: list[str], revisions: Sequence[Revision], covered: bool) -> list[str]:
     unrevised = set(resources) - {revision.resource for revision in revisions}
     empty = unrevised - cli.runtime.store.guards(unrevised).keys()
-    for resource in sorted(empty):
+    denied = {resource for resource, live in read_whole(cli.aws, empty).items() if live.denied}
+    for resource in sorted(denied):
+        cli.term.warn(f"skipping {resource}, which you are not allowed to read.")
+    for resource in sorted(empty - denied):
         later = "A sweep adopts it once it has." if covered else "Adopt it again once it has."
         cli.term.warn(f"skipping {resource}, which has nothing to guard that a controller does not manage. {later}")
     return [resource for resource in resources if resource not in empty]
@@ -111,11 +161,11 @@ def _warn_of_reverts(cli: Writing, revisions: Sequence[Revision]) -> None:
 
 
 def _coverage(
-    scope: str, known: Scope | None, resources: list[str], mode: Mode | None, trust: list[str] | None
+    scope: str, known: Scope | None, edition: int, resources: list[str], mode: Mode | None, trust: list[str] | None
 ) -> list[Line]:
     """Empty if the scope is remembered just so already."""
     policy = with_policy(known.policy if known else NEW_POLICY, mode, trust)
-    if known and known.policy == policy and set(resources) <= set(known.members):
+    if known and (known.policy, known.edition) == (policy, edition) and set(resources) <= set(known.members):
         return []
     return [f"Sweeps will adopt newcomers in {scope_name(scope)}, in {policy.mode} mode."]
 

@@ -10,15 +10,18 @@ from msgspec import to_builtins
 
 from undrift.alerts.callers import who
 from undrift.alerts.findings import told
-from undrift.alerts.phrases import count
+from undrift.alerts.phrases import count, listed
 from undrift.aws.clients import Json
 from undrift.controller.compare import Comparison, compare
 from undrift.impact.changes import findings_of, plain_findings
-from undrift.model.finding import Finding
+from undrift.kinds.registry import shown
+from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.resource import Drift
+from undrift.model.sighting import Sighting
 from undrift.model.status import NEVER_DRIFTED, Guard, ItemStatus
-from undrift_cli.diffs import change_line, title
+from undrift.operations.findings import present
+from undrift_cli.diffs import SEVERITIES, change_line, finding_data, finding_line, title
 from undrift_cli.errors import Exit, explain
 from undrift_cli.invocation import Deployed
 from undrift_cli.terminal import Line, indented
@@ -34,22 +37,41 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Judge this output of `terraform show -json PLAN` instead.")
     ] = None,
 ) -> Exit:
-    """Reads every guarded resource, unless told which. Exits 1 if one has drifted or was deleted."""
+    """Reads every guarded resource, unless told which. Exits 1 for drift, a deletion or a cluster's finding."""
     guards = which.guards(cli)
     if not guards:
         cli.term.warn(NOTHING_GUARDED)
     if plan:
         return _check_plan(cli, plan, guards)
     with cli.term.progress("Reading", len(guards)) as advance:
-        found = [one for one in compare(cli.aws, guards.values(), advance) if one.drift or one.live is None]
+        compared = list(compare(cli.aws, guards.values(), advance))
+    found = [one for one in compared if one.drift or one.live is None]
+    with cli.term.progress("Examining clusters"):
+        sightings, unexamined = present(cli.runtime, (one.guard for one in compared if one.live))
+    denied = {one.guard.resource: one.denied for one in compared if one.denied}
+    for resource, parts in (*denied.items(), *unexamined.items()):
+        cli.term.warn(f"not allowed to read {listed(parts)} of {resource}, which is left unchecked.")
     impacts = _impacts(cli, {one.guard.resource: [_change(item) for item in one.drift] for one in found if one.drift})
     found.sort(key=lambda one: not impacts.get(one.guard.resource))
     data = {
         "checked": len(guards),
         "resources": [_data(one, impacts.get(one.guard.resource, ())) for one in found],
+        "findings": list(map(finding_data, sightings)),
+        "denied": denied,
     }
-    cli.term.result(cli.where | data, _lines(cli, which, len(guards), found, impacts))
-    return Exit.of(found)
+    lines = (*_lines(cli, which, len(guards), found, impacts), *_finding_lines(cli, sightings, impacts))
+    cli.term.result(cli.where | data, lines)
+    return Exit.of(found or unexamined or any(not sighting.accepted_by for sighting in sightings))
+
+
+def _finding_lines(cli: Deployed, sightings: list[Sighting], impacts: dict[str, tuple[Finding, ...]]) -> Iterator[Line]:
+    """Without those that the drift has been shown to cause."""
+    explained = {finding.id for impact in impacts.values() for finding in impact}
+    for sighting in (sighting for sighting in sightings if sighting.finding.id not in explained):
+        yield ""
+        yield finding_line(sighting)
+        if not sighting.accepted_by:
+            yield from indented([cli.suggest("If it is meant", "accept", "--finding", sighting.finding.id)], "    ")
 
 
 def _change(item: Drift) -> Change:
@@ -73,11 +95,11 @@ def _status(guard: Guard, item: Drift) -> ItemStatus:
 
 def _data(one: Comparison, impact: Sequence[Finding]) -> Json:
     def item_data(item: Drift) -> Json:
-        status = _status(one.guard, item)
+        status, change = _status(one.guard, item), shown(one.guard.resource, _change(item))
         return {
             "item": item.ref,
-            "baseline": item.want,
-            "live": item.found,
+            "baseline": change.before,
+            "live": change.after,
             "pinned": item.pinned,
             "caller": status.attribution.caller.arn if status.attribution else None,
             "held": status.hold and status.hold.reason,
@@ -90,7 +112,8 @@ def _data(one: Comparison, impact: Sequence[Finding]) -> Json:
         "drift": [item_data(item) for item in one.drift],
         "impact": {
             "cut": [told(one) for one in impact if one.outage],
-            "exposed": [told(one) for one in impact if not one.outage],
+            "exposed": [told(one) for one in impact if one.kind is FindingKind.EXPOSURE],
+            "risked": [told(one) for one in impact if one.kind is FindingKind.RISK],
         },
     }
 
@@ -98,7 +121,7 @@ def _data(one: Comparison, impact: Sequence[Finding]) -> Json:
 def _drift_line(guard: Guard, item: Drift) -> Line:
     status = _status(guard, item)
     return change_line(
-        _change(item),
+        shown(guard.resource, _change(item)),
         f"by {who(status.attribution.caller)}" if status.attribution else "",
         "trusted" if status.trusted else "",
         "pinned" if item.pinned else "",
@@ -120,7 +143,7 @@ def _lines(
         else:
             impact = impacts.get(guard.resource, ())
             yield title("~", guard.resource, "paused" if guard.paused(cli.aws.clock.now()) else "")
-            yield from indented(([(told(one), "bold red")] for one in impact), "    ")
+            yield from indented(([(told(one), SEVERITIES[one.severity])] for one in impact), "    ")
             yield from indented((_drift_line(guard, item) for item in drift), "    ")
         yield ""
     yield f"Drift in {len(found)} of {count(checked, 'resource')}: + added, - removed, ~ changed since the baseline."

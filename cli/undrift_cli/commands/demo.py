@@ -17,6 +17,7 @@ class Case(StrEnum):
     TAGS = "tags"
     HYBRID = "hybrid"
     WAF = "waf"
+    ACCESS = "access"
 
 
 def demo(

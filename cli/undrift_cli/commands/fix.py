@@ -23,11 +23,13 @@ def fix(cli: Writing, which: Which, force: Force = False) -> Exit:
         cli.term.note(cli.suggest(f"{resource} was deleted. If it is meant to be gone", "forget", resource))
     for resource, refs in following.items():
         cli.term.note(f"Leaving {listed(refs)} of {resource}: {FOLLOWING}.")
-    jobs = list(_once_each(jobs))
-    reports = run_repairs(
-        cli, jobs, force, f"Fixed {count(len(jobs), 'resource')}.", {"deleted": deleted, "following": following}
-    )
-    return Exit.of(deleted or sum(report.ending is Ending.DONE for report in reports) < len(jobs))
+    unnamed = [] if which.ids else [job.resource for job in jobs if job.grants]
+    for resource in unnamed:
+        cli.term.note(cli.suggest("Some drift is written only if its resource is named", "fix", resource))
+    jobs = list(_once_each([job.without_grants() if job.resource in unnamed else job for job in jobs]))
+    more = {"deleted": deleted, "following": following, "unnamed": unnamed}
+    reports = run_repairs(cli, jobs, force, f"Fixed {count(len(jobs), 'resource')}.", more)
+    return Exit.of(deleted or unnamed or sum(report.ending is Ending.DONE for report in reports) < len(jobs))
 
 
 def _once_each(jobs: Sequence[Job]) -> Iterator[Job]:

@@ -10,18 +10,20 @@ from msgspec.structs import replace
 
 from undrift.alerts.callers import short_name
 from undrift.alerts.message import view, worst_first
-from undrift.alerts.phrases import count, moment, span
+from undrift.alerts.phrases import count, listed, moment, span
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Incident, Reason, State
 from undrift.model.resource import edited, section_of
 from undrift.model.scope import Scope
+from undrift.model.sighting import Sighting
 from undrift.model.status import Guard, Pause
+from undrift.operations.extend import lacking, outdated
 from undrift.policy.diff import diff, with_trusted
 from undrift.storage.sweeps import LastSweep, last_sweep
-from undrift_cli.diffs import incident_lines
+from undrift_cli.diffs import finding_data, finding_line, incident_lines
 from undrift_cli.errors import Exit
-from undrift_cli.health import sweep_health
+from undrift_cli.health import denied_reads, sweep_health
 from undrift_cli.invocation import Deployed
 from undrift_cli.terminal import Line, Span, columns, indented
 from undrift_cli.which import scope_name
@@ -36,6 +38,11 @@ class Standing(NamedTuple):
     pauses: dict[str, Pause]
     brakes: list[Incident]
     sweep: LastSweep | None
+    sightings: list[Sighting]
+
+    @property
+    def findings(self) -> list[Sighting]:
+        return [sighting for sighting in self.sightings if not sighting.accepted_by]
 
     @property
     def groups(self) -> dict[str, list[Incident]]:
@@ -48,7 +55,7 @@ class Standing(NamedTuple):
 
 
 def status(cli: Deployed) -> Exit:
-    """From the table alone; `check` reads the resources. Exits 1 if an incident is open or the brake is on."""
+    """From the table alone; `check` reads the resources. Exits 1 if an incident or a finding is open, or the brake is on."""
     runtime = cli.runtime
     with cli.term.progress("Reading"):
         guards, now = list(runtime.store.guards(newcomers=True).values()), runtime.clock.now()
@@ -63,9 +70,10 @@ def status(cli: Deployed) -> Exit:
         },
         runtime.brake.notices(),
         last_sweep(runtime.table),
+        [one for one in runtime.sightings.all().values() if any(guard.resource == one.cluster for guard in guards)],
     )
     cli.term.result(_data(cli, standing) if cli.as_json else None, _lines(cli, standing, now))
-    return Exit.of(standing.incidents or standing.brakes)
+    return Exit.of(standing.incidents or standing.brakes or standing.findings)
 
 
 def _open_incidents(guard: Guard) -> Iterator[Incident]:
@@ -95,6 +103,9 @@ def _data(cli: Deployed, standing: Standing) -> Json:
         ],
         "scopes": [{"scope": name, "newcomers": sorted(scope.waiting)} for name, scope in standing.scopes.items()],
         **{name: [shown(incident) for incident in incidents] for name, incidents in standing.groups.items()},
+        "findings": list(map(finding_data, standing.sightings)),
+        "denied": sweep.denied if sweep else {},
+        "extendable": {"resources": lacking(standing.guards), "scopes": outdated(standing.scopes)},
         "pauses": [
             {"resource": resource, "until": _time(pause.until), "reason": pause.reason, "by": pause.by}
             for resource, pause in standing.pauses.items()
@@ -117,9 +128,22 @@ def _summary(cli: Deployed, standing: Standing, now: float) -> Iterator[tuple[st
         yield "Covered", scope_name(name) + waiting
     sweep = sweep_health(standing.sweep, now)
     yield "Last sweep", (sweep.detail, "none" if sweep.ok else "yellow")
+    if not (denied := denied_reads(standing.sweep)).ok:
+        yield "Denied", (denied.detail, "yellow")
+    if unguarded := _unguarded(standing):
+        yield "Not guarded", (f"{unguarded}. An upgrade adds none: `undrift adopt --extend` does.", "yellow")
     yield "Brake", ("on", "bold red") if standing.brakes else "off"
     tally = ", ".join(f"{name} {len(incidents)}" for name, incidents in standing.groups.items() if incidents)
     yield "Incidents", (tally, "yellow") if tally else ("none open", "green")
+    if standing.findings:
+        yield "Findings", (str(len(standing.findings)), "bold red")
+
+
+def _unguarded(standing: Standing) -> str:
+    resources, scopes = lacking(standing.guards), list(map(scope_name, outdated(standing.scopes)))
+    sections = sorted({section for its in resources.values() for section in its})
+    parts = [f"{listed(sections)} of {count(len(resources), 'resource')}"] if resources else []
+    return "; ".join([*parts, *([f"the newer kinds in {listed(scopes)}"] if scopes else [])])
 
 
 def _lines(cli: Deployed, standing: Standing, now: float) -> Iterator[Line]:
@@ -133,6 +157,9 @@ def _lines(cli: Deployed, standing: Standing, now: float) -> Iterator[Line]:
         for incident in incidents:
             yield ""
             yield from incident_lines(incident, cli.place, MAX_CHANGES)
+    if standing.sightings:
+        yield from ("", [("Findings", "bold underline"), ", as of the last sweep"], "")
+        yield from map(finding_line, standing.sightings)
     paused: dict[Pause, list[str]] = {}
     for resource, pause in standing.pauses.items():
         paused.setdefault(pause, []).append(resource)

@@ -1,4 +1,4 @@
-"""The six cases. Each makes its fault with an ordinary AWS client, and reads the outcome back with one."""
+"""The seven cases. Each makes its fault with an ordinary AWS client, and reads the outcome back with one."""
 
 import json
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 from undrift.aws.clients import Json
 from undrift.model.incident import Reason, State
 from undrift_cli.demo.stage import Stage
-from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT
+from undrift_sandbox.estate import DEPLOYER, LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT
 
 PERSON = "Someone in the console"
 ANYWHERE = "0.0.0.0/0"
@@ -65,8 +65,8 @@ def failover(stage: Stage) -> None:
 
     stage.tell("A clean-up script", "deletes the NAT gateway, and the nodes lose their way out.")
     stage.box.client("ec2", "role-janitor").delete_nat_gateway(NatGatewayId=estate.nat_gateway)
-    stage.box.advance(5 * 60)
-    stage.box.alerts.clear()  # A sweep has reported the blackhole, which no write can mend.
+    stage.box.advance(60)
+    stage.box.alerts.clear()  # An alert has reported the blackhole, which no write can mend.
     stage.tell(PERSON, "makes a new one, and moves the private subnets to a new route table that uses it.")
     address = ec2.allocate_address(Domain="vpc")["AllocationId"]
     gateway = ec2.create_nat_gateway(SubnetId=estate.public_subnets[1], AllocationId=address)["NatGateway"]
@@ -174,6 +174,34 @@ def waf(stage: Stage) -> None:
     stage.expect(told, "The alert says how long the load balancer was open, and what would stop the controller.")
 
 
+def access(stage: Stage) -> None:
+    eks, arn = stage.box.client("eks"), stage.estate.cluster_arn
+    names = {"clusterName": stage.estate.cluster, "principalArn": DEPLOYER}
+
+    def grant() -> Json:
+        entry, policies = (
+            eks.describe_access_entry(**names)["accessEntry"],
+            eks.list_associated_access_policies(**names),
+        )
+        scopes = {each["policyArn"]: each["accessScope"] for each in policies["associatedAccessPolicies"]}
+        return {"groups": entry["kubernetesGroups"], "username": entry["username"], "policies": scopes}
+
+    before = grant()
+    _adopt_cluster(stage)
+
+    stage.tell(PERSON, "tidies the cluster's access entries, and deletes the one that the deploy pipeline uses.")
+    eks.delete_access_entry(**names)
+    incident = stage.wait_for_alert()
+    gone = DEPLOYER not in eks.list_access_entries(clusterName=stage.estate.cluster)["accessEntries"]
+    told = incident.console and "locked out" in incident.headline
+    stage.expect(told and gone, "The alert says who is locked out. The function has no right to grant access.")
+
+    stage.tell("An operator", "reads the grant, and restores it with their own rights. `--yes` alone would not do.")
+    stage.undrift("fix", arn, "--yes", "--force")
+    stage.term.say("")
+    stage.expect(grant() == before, "The entry is back, with its groups and its policy.")
+
+
 CASES: dict[str, tuple[str, Callable[[Stage], None]]] = {
     "nacl": ("A console edit takes cluster DNS down", nacl),
     "egress": ("A deploy removes a rule that it did not own", egress),
@@ -181,4 +209,5 @@ CASES: dict[str, tuple[str, Callable[[Stage], None]]] = {
     "tags": ("Tags drift beside ones that AWS reserves", tags),
     "hybrid": ("A small change would replace the cluster", hybrid),
     "waf": ("A controller leaves a load balancer open", waf),
+    "access": ("A pipeline is locked out of the cluster", access),
 }

@@ -9,17 +9,18 @@ from undrift.aws.clients import error_code, is_transient
 from undrift.model.resource import Refused
 from undrift_cli.errors import explain
 from undrift_cli.health import alarms, channels, records, rules, stack
-from undrift_cli.health.stack import sweep_health
+from undrift_cli.health.stack import denied_reads, sweep_health
 from undrift_cli.health.verdict import Health, restore
 from undrift_cli.invocation import Deployed
 
-__all__ = ["Health", "examine", "sweep_health", "unchecked"]
+__all__ = ["Health", "denied_reads", "examine", "sweep_health", "unchecked"]
 
 MISSING = ("NotFound", "NonExistent", "DoesNotExist")
 CHECKS: dict[str, Callable[[Deployed], Health]] = {
     "trail": stack.trail,
     "rules": rules.check,
     "sweep": stack.sweep,
+    "reads": stack.reads,
     "rechecks": stack.rechecks,
     "dead letters": stack.dead_letters,
     "subscribers": channels.subscribers,

@@ -67,7 +67,8 @@ def _fault(cli: Deployed, record: Json, readers: Readers) -> str:
         return "has no time"
     if entry.caller.arn == "unknown":
         return "names no caller"
-    if entry.failed or not entry.request.params or entry.request.params["omitted"]:
+    readers = [(kind, call) for kind, call in readers if not (call.unless and call.unless(entry.caller))]
+    if not readers or entry.failed or not entry.request.params or entry.request.params["omitted"]:
         return ""  # CloudTrail drops parameters above 100 KB, and a sweep follows such a record.
     try:
         effects = [(kind, call, effect) for kind, call in readers for effect in call.effects(entry.request)]

@@ -13,7 +13,13 @@ from undrift_cli.health.verdict import Health, aws_command, overall, restore
 from undrift_cli.invocation import Deployed
 from undrift_cli.patterns import deployed_patterns
 
-RULES = ("ChangeRule", "TagRule", "TaggingApiRule", "SweepRule")  # In the order of the output `RuleNames`.
+RULES = (
+    "ChangeRule",
+    "TagRule",
+    "TaggingApiRule",
+    "SweepRule",
+    "ClusterRule",
+)  # In the order of the output `RuleNames`.
 SCHEDULE = "rate(5 minutes)"
 REWRITES = {"Input", "InputPath", "InputTransformer"}
 

@@ -1,7 +1,7 @@
 """The trail, the last sweep, the two queues and the version."""
 
 from undrift import __version__
-from undrift.alerts.phrases import count, span
+from undrift.alerts.phrases import count, listed, span
 from undrift.storage.sweeps import LastSweep, last_sweep, queue_unread_for
 from undrift_cli import trails
 from undrift_cli.health.channels import NOT_SENDING
@@ -9,6 +9,7 @@ from undrift_cli.health.verdict import Health, aws_command
 from undrift_cli.invocation import Deployed
 
 STALE_SWEEP = 15 * 60  # Three missed in a row.
+MAX_NAMED = 5
 LETTERS = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
 
 
@@ -32,6 +33,19 @@ def sweep_health(sweep: LastSweep | None, now: float) -> Health:
             f"{detail}; {sweep.failed} could not be read", "Look for `Could not sweep` in the function's log."
         )
     return Health(detail)
+
+
+def reads(cli: Deployed) -> Health:
+    return denied_reads(last_sweep(cli.runtime.table))
+
+
+def denied_reads(sweep: LastSweep | None) -> Health:
+    if not sweep or not sweep.denied:
+        return Health("the last sweep was denied none")
+    named = [f"{listed(sections)} of {resource}" for resource, sections in sweep.denied.items()]
+    more = f"; and {len(named) - MAX_NAMED} more" if len(named) > MAX_NAMED else ""
+    cure = "Let the function's role read them, in the service control policy, boundary or key policy that denies it."
+    return Health(f"the function may not read {'; '.join(named[:MAX_NAMED])}{more}", cure)
 
 
 def rechecks(cli: Deployed) -> Health:

@@ -1,13 +1,17 @@
 """Where moto is lenient, wrong or silent about something that undrift meets: one module a subject."""
 
 from undrift_sandbox.gaps import (
+    access,
     acls,
+    addons,
     alarms,
     audit,
     balancers,
     ec2,
     eks,
+    endpoints,
     groups,
+    identity,
     interfaces,
     launches,
     lifetimes,
@@ -20,7 +24,9 @@ from undrift_sandbox.gaps import (
 from undrift_sandbox.gaps.table import after, before
 
 __all__ = [
+    "access",
     "acls",
+    "addons",
     "after",
     "alarms",
     "audit",
@@ -28,7 +34,9 @@ __all__ = [
     "before",
     "ec2",
     "eks",
+    "endpoints",
     "groups",
+    "identity",
     "interfaces",
     "launches",
     "lifetimes",

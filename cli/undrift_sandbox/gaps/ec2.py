@@ -8,6 +8,7 @@ from undrift_sandbox.gaps.table import EVERY, checks, follows, require
 
 INVALID = "InvalidParameterValue"
 PAGE_LIMITS = {
+    "DescribeManagedPrefixLists": 100,
     "DescribeNetworkAcls": 1000,
     "DescribeRouteTables": 100,
     "DescribeSecurityGroupRules": 1000,

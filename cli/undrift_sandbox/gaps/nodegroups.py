@@ -11,7 +11,7 @@ from moto.utilities.aws_headers import gen_amzn_requestid_long
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import EKS_NODEGROUP
-from undrift_sandbox.gaps import lifetimes
+from undrift_sandbox.gaps import access, lifetimes
 from undrift_sandbox.gaps.table import EVERY, answers, checks, follows, require
 from undrift_sandbox.gaps.updates import INVALID, submit, target_of
 
@@ -61,6 +61,7 @@ def delete(account: Account, call: Call) -> Json:
 
     def remove() -> None:
         account.moto.eks.delete_nodegroup(nodegroup.cluster_name, nodegroup.nodegroup_name)
+        access.dismiss_nodes(account.moto.eks.describe_cluster(nodegroup.cluster_name), nodegroup.node_role)
         with suppress(ClientError):  # Someone else may have deleted it first.
             client = account.client("autoscaling", EKS_NODEGROUP)
             client.delete_auto_scaling_group(AutoScalingGroupName=name, ForceDelete=True)

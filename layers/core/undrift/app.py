@@ -8,7 +8,7 @@ from typing import Any
 from botocore.config import Config
 from botocore.session import get_session
 
-from undrift.aws.clients import Aws, Clock
+from undrift.aws.clients import Aws, Clock, service_and_region
 from undrift.controller.runtime import Runtime
 from undrift.settings import Settings
 
@@ -27,7 +27,9 @@ SNS_CONFIG = CONFIG.merge(
 THREADS = 10  # As many as a client keeps connections.
 
 
-def _client(create: Callable[..., Any], service: str, **more: Any) -> Any:
+def _client(create: Callable[..., Any], name: str, **more: Any) -> Any:
+    service, region = service_and_region(name)
+    more |= {"region_name": region} if region else {}
     return create(service, config=SNS_CONFIG if service == "sns" else CONFIG, **more)
 
 

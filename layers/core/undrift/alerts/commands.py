@@ -3,7 +3,9 @@
 import shlex
 from typing import NamedTuple, Self
 
-from undrift.model.incident import Incident, Reason, State
+from undrift.kinds.base import WriteReach
+from undrift.kinds.registry import find_section
+from undrift.model.incident import Impact, Incident, Reason, State
 from undrift.settings import Settings
 
 DEFAULT_STACK = "undrift"
@@ -31,6 +33,19 @@ class Deployment(NamedTuple):
         return shlex.join(("undrift", *filter(None, words), "--region", self.region, *stack))
 
 
+def _by_hand(incident: Incident, deployment: Deployment, accept: Command) -> list[Command]:
+    """For what undrift cannot mend. Accepting an outage is never the first thing to do."""
+    findings = (incident.impact or Impact()).findings
+    check = Command("Once it is mended in AWS, to see how it stands", deployment.command("check", incident.resource))
+    if incident.state is State.FOUND:
+        return [check, Command("If it is meant", deployment.command("accept", "--finding", findings[0].id))]
+    sections = (find_section(incident.resource, change.ref) for change in incident.changes)
+    if all(section and section.reach is WriteReach.REPORT for section in sections):
+        return [check, accept]
+    fix = Command("To try again once the obstacle is gone", deployment.command("fix", incident.resource))
+    return [check, fix, accept] if any(finding.outage for finding in findings) else [accept, fix]
+
+
 def next_commands(incident: Incident, deployment: Deployment) -> list[Command]:
     """At least one, the likeliest first."""
 
@@ -55,8 +70,8 @@ def next_commands(incident: Incident, deployment: Deployment) -> list[Command]:
             return [accept, command("To restore the baseline anyway", "fix", *force)]
         case State.ALERTED | State.HELD:
             return [fix, accept, release] if incident.reason is Reason.BRAKE else [fix, accept]
-        case State.UNFIXABLE:
-            return [accept, command("To try again once the obstacle is gone", "fix")]
+        case State.UNFIXABLE | State.FOUND:
+            return _by_hand(incident, deployment, accept)
         case State.DELETED:
             return [command("If it is meant to be gone", "forget")]
         case State.REMADE:

@@ -29,10 +29,16 @@ def _phrase(item: Culprit) -> str:
 def _sentence(finding: Finding, was: str, were: str) -> str:
     by = _some(tuple(dict.fromkeys(_phrase(item) for item in finding.items if item.ref)), 3)
     places, ports = finding.places, finding.ports
+    because = f": {finding.reason}" if finding.reason else ""
+    if finding.code == Code.UNHEALTHY:
+        part = "".join(f"{place} of " for place in places)
+        return sentence(f"EKS reports {finding.subject} for {part}cluster {finding.cluster}{because}")
     if finding.kind is FindingKind.CUT:
         title = finding.subject[0].lower() + finding.subject[1:]
         path = f"the path from {title.replace('control', 'the control')}" if " to " in title else title
         where = f"{'between' if len(places) > 1 else 'within'} {_some(places)}"
+        if not finding.items:
+            return sentence(f"{path} ({ports[0]}) for {finding.cluster} {was} found blocked {where}{because}")
         return sentence(f"{path} ({ports[0]}) for {finding.cluster} {was} {CUTS[Code(finding.code)]} {where} by {by}")
     if finding.code == Code.OPEN_PORTS:
         subject = (
@@ -46,8 +52,9 @@ def _sentence(finding: Finding, was: str, were: str) -> str:
         return sentence(
             f"The place of {count(int(finding.subject), 'running node')} {was} hidden from their provisioner by {by}"
         )
-    if finding.code == Code.DELETED:
-        return f"Its nodes, and the pods on them, {were} lost with it."
     (item,) = finding.items
-    hazard = next(one for one in kind_of(item.resource).section(item.ref).hazards if one.code == finding.code)
+    if finding.code == Code.DELETED:
+        return kind_of(item.resource).loss.format(was=was, were=were)
+    section = kind_of(item.resource).section(item.ref)
+    hazard = next(one for one in (*section.hazards, *section.consequences) if one.code == finding.code)
     return sentence(hazard.words.format(key=key_of(item.ref), subject=finding.subject, was=was, were=were))

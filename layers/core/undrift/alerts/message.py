@@ -11,7 +11,7 @@ from undrift.alerts import wording
 from undrift.alerts.commands import Deployment, next_commands
 from undrift.alerts.findings import foretold, told
 from undrift.alerts.phrases import clip
-from undrift.kinds.registry import console_link, find_kind
+from undrift.kinds.registry import console_link, find_kind, shown
 from undrift.model.finding import Finding, FindingKind, Severity
 from undrift.model.incident import Change, Incident, State
 
@@ -113,8 +113,8 @@ class AlertView(Struct, kw_only=True):
         return Deployment(self.account, self.region, self.stack)
 
 
-def as_json(shown: AlertView | IncidentView) -> str:
-    return json.encode(shown).decode()
+def as_json(seen: AlertView | IncidentView) -> str:
+    return json.encode(seen).decode()
 
 
 def _time(at: float | None) -> datetime | None:
@@ -128,7 +128,7 @@ def view(incident: Incident, deployment: Deployment, most: int | None = None) ->
         return clip(value, MAX_VALUE) if value and most else value
 
     caller, kind = incident.caller, find_kind(incident.resource)
-    changes = incident.changes[:most]
+    changes = [shown(incident.resource, change) for change in incident.changes[:most]]
     linked = kind and incident.state is not State.DELETED
     return IncidentView(
         id=incident.id,

@@ -22,7 +22,8 @@ def footer(alert: AlertView) -> str:
 def story(incident: IncidentView, told: str) -> list[str]:
     """The sentences about an incident, but for a headline that has been `told` already."""
     headline = "" if incident.headline == told else incident.headline
-    return list(filter(None, (headline, *incident.impact[1:], incident.outcome, incident.advice)))
+    impact = (said for said in incident.impact if said not in incident.headline)
+    return list(filter(None, (headline, *impact, incident.outcome, incident.advice)))
 
 
 def change_lines(incident: IncidentView, most: int | None = None) -> list[str]:

@@ -43,6 +43,7 @@ WHY_LEFT = {
     ),
     Reason.PENDING: "Not reverted yet: undrift cannot tell whether that is safe, and keeps trying.",
     Reason.NOT_FOLLOWED: "Not reverted, because the caller is trusted, but kept out of the baseline.",
+    Reason.FIX_ONLY: "Not reverted: the function has no right to write this. `fix` does, with yours.",
     Reason.BRAKE: "Not reverted: the brake is on.",
     Reason.READ_ONLY: "Not reverted: this deployment is read-only.",
     Reason.PAUSE: "Not reverted: it was changed during a pause.",
@@ -57,6 +58,7 @@ TALLIES = {
     State.REPAIRING: "being repaired",
     State.FIGHTING: "in a fight",
     State.ALERTED: "left in place",
+    State.FOUND: "found by a sweep",
     State.BRAKED: "stopped by the brake",
     State.RESOLVED: "ended",
 }
@@ -77,13 +79,23 @@ def resource_name(resource: str) -> str:
     kind = find_kind(resource)
     if kind is None:
         return printable(resource) or "many resources"
-    return f"{kind.name} {printable(kind.label.format(id=resource, path=resource.split('/')))}"
+    path = resource.split("/")
+    return f"{kind.name} {printable(kind.label.format(id=resource, path=path, name=path[-1]))}"
 
 
 def impacts(incident: Incident) -> list[str]:
     """What the drift cut or exposed, the worst first."""
     impact = incident.impact or Impact()
     return [*map(told, impact.findings), *map(sentence, impact.cut + impact.exposed)]
+
+
+def further_impacts(incident: Incident) -> list[str]:
+    return [said for said in impacts(incident) if said not in headline(incident)]
+
+
+def is_finding(incident: Incident) -> bool:
+    """Whether it is a sweep's finding, which is about no item and no caller."""
+    return any(not finding.items for finding in (incident.impact or Impact()).findings)
 
 
 def headline(incident: Incident) -> str:
@@ -96,6 +108,9 @@ def headline(incident: Incident) -> str:
         return f"The brake is on: undrift has stopped {stopped}."
     if not incident.resource:
         return "The brake is off."
+    if is_finding(incident):
+        said = impacts(incident)[0]
+        return said if incident.open else f"{'Accepted' if incident.operator else 'Ended'}: {said}"
     if incident.state is State.DELETED:
         return sentence(f"{what} was deleted by {by}")
     if incident.state is State.REMADE:
@@ -138,6 +153,8 @@ def _still_open(incident: Incident) -> str:
             return "It still repairs pinned items, reopens required paths and closes exposures."
         case State.DELETED:
             return "undrift never recreates a resource. Its baseline is kept."
+        case State.FOUND:
+            return "No drift that undrift can repair is known to explain it."
         case State.REMADE:
             return "It has the name of one whose deletion was not trusted. It is not guarded until someone accepts it."
         case State.HELD if incident.reason is Reason.NEWCOMER and incident.detail:  # That says how it ends.
@@ -233,7 +250,8 @@ def summary(incidents: Sequence[Incident]) -> str:
     during_pause = [one for one in incidents if one.state is State.HELD and one.reason is Reason.PAUSE]
     if len(incidents) == 1 and not during_pause:
         return headline(first)
-    lead = [f"{impacts(first)[0]} Changed by {who(first.caller)}."] if first.impact and not _over(first) else []
+    by = "" if is_finding(first) else f" Changed by {who(first.caller)}."
+    lead = [impacts(first)[0] + by] if first.impact and first.impact.critical and not _over(first) else []
     return " ".join([*lead, _pause_summary(during_pause) if during_pause else _burst_summary(incidents)])
 
 
@@ -270,6 +288,8 @@ def _burst_summary(incidents: Sequence[Incident]) -> str:
         return f"Teardown: {_callers(deleted)} deleted {_resources(deleted)}.{rest}"
     if len(states) == 1 and (state := incidents[0].state) in AUDITS:
         return sentence(AUDITS[state][0].format(who=by, what=what))
+    if set(states) == {State.FOUND}:
+        return f"{count(len(incidents), 'finding')} on {what}."
     if all(map(_over, incidents)):
         return f"Ended: {count(len(incidents), 'incident')} on {what}."
     return f"{len(incidents)} changes to {what} by {by}: {tally}."

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from botocore import xform_name
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
 
+from undrift.model.resource import DENIED
+
 T = TypeVar("T")
 R = TypeVar("R")
 Json = dict[str, Any]
@@ -30,6 +32,16 @@ SPACING = {
 }
 
 TRANSIENT = ("Throttl", "RequestLimitExceeded", "TooManyRequests", "ThroughputExceeded", "Unavailable", "Internal")
+
+
+def in_region(service: str, region: str) -> str:
+    """The name of a client for another Region than the session's. With no Region, it is the service's own name."""
+    return f"{service}@{region}" if region else service
+
+
+def service_and_region(client: str) -> tuple[str, str]:
+    service, _, region = client.partition("@")
+    return service, region
 
 
 class Clock:
@@ -71,9 +83,18 @@ class Aws:
             if page.get("NextToken"):
                 self._pace(operation)
 
+    def if_there(self, missing: str, service: str, operation: str, /, **params: Any) -> Json | None:
+        """As `call`, but None if the error's code is `missing`."""
+        try:
+            return self.call(service, operation, **params)
+        except ClientError as error:
+            if error_code(error) != missing:
+                raise
+            return None
+
     def describe(self, operation: str, key: str, by: str, values: Iterable[str]) -> Iterator[Json]:
         """EC2 objects by filter. Unlike a list of ids, a filter does not fail when one is missing."""
-        size = 100 if operation == "DescribeRouteTables" else 1000
+        size = 100 if operation in ("DescribeManagedPrefixLists", "DescribeRouteTables") else 1000
         name = "Filter" if operation == "DescribeNatGateways" else "Filters"
         more = {"IncludeManagedResources": True} if operation in HIDES_MANAGED else {}
         for batch in batches(values, FILTER_VALUES):
@@ -143,6 +164,10 @@ def error_code(error: Exception) -> str:
 def cause(error: Exception) -> str:
     """A word for the fault, which stays the same for as long as the fault does."""
     return error_code(error) or type(error).__name__
+
+
+def is_denied(error: Exception) -> bool:
+    return error_code(error).startswith(DENIED)
 
 
 def is_transient(error: Exception) -> bool:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import NamedTuple
 
-from undrift.aws.clients import Aws, Json
+from undrift.aws.clients import Aws, Json, in_region
 from undrift.aws.fields import Fields, LoggedRequest
 from undrift.model.incident import Caller
 from undrift.model.resource import Refused
@@ -92,10 +92,14 @@ def read_entry(data: Json) -> TrailEntry:
     return TrailEntry(record["eventID"].text or f"{name}@{at}", source, name, at, _caller(record), failed, request)
 
 
-def history(aws: Aws, key: str, value: str, since: float, most: int = MAX_LOOKED_UP) -> tuple[list[Json], float]:
+def history(
+    aws: Aws, key: str, value: str, since: float, most: int = MAX_LOOKED_UP, region: str = ""
+) -> tuple[list[Json], float]:
     """The records with one attribute, newest first, and the time from which none is left unread."""
     attributes, start = [{"AttributeKey": key, "AttributeValue": value}], datetime.fromtimestamp(since, UTC)
-    listed = aws.pages("cloudtrail", "LookupEvents", "Events", LookupAttributes=attributes, StartTime=start)
+    listed = aws.pages(
+        in_region("cloudtrail", region), "LookupEvents", "Events", LookupAttributes=attributes, StartTime=start
+    )
     events = list(islice(listed, most))
     complete_from = events[-1]["EventTime"].timestamp() if len(events) == most else since
     # Unlike msgspec, this parser takes half a surrogate pair, which a caller can put in a record.

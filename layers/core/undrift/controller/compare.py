@@ -9,15 +9,17 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, batches
 from undrift.impact.changes import on_the_network
-from undrift.kinds.base import Kind
+from undrift.kinds.base import Kind, WriteReach
 from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.incident import Caller, Change
-from undrift.model.resource import Baseline, Drift, Live, section_of
+from undrift.model.resource import Baseline, Drift, Live, edited, section_of
 from undrift.model.status import Guard
 from undrift.policy.deletions import is_gone
 from undrift.policy.detect import without_controllers
 from undrift.policy.diff import diff, with_trusted
 from undrift.policy.newcomers import UNKNOWN
+
+UNREAD = "undrift is not allowed to read it just now"
 
 Progress = Callable[[int], None]  # Told how many more resources are done.
 
@@ -31,10 +33,25 @@ class Comparison(NamedTuple):
     live: Live | None  # None if the resource is gone.
     drift: list[Drift]
 
+    @property
+    def denied(self) -> list[str]:
+        """The sections that are guarded, or would be, and may not be read."""
+        baseline = self.guard.baseline
+        return sorted(self.live.denied & {*baseline.sections, *baseline.unread}) if self.live else []
+
 
 def drift_of(guard: Guard, live: Live, sections: Collection[str]) -> list[Drift]:
     """As `differences`, from what is wanted now."""
-    return differences(with_trusted(guard, live.items, sections), live, sections)
+    live = _as_last_known(guard, live) if live.denied else live
+    found = differences(with_trusted(guard, live.items, sections), live, sections)
+    return [replace(drift, obstacle=UNREAD) if section_of(drift.ref) in live.denied else drift for drift in found]
+
+
+def _as_last_known(guard: Guard, live: Live) -> Live:
+    """A section that may not be read shows no new drift, and its old drift does not end."""
+    drifted = {ref: item.found for ref, item in guard.status.items.items() if item.drifting}
+    known = {ref: v for ref, v in edited(guard.baseline.items, drifted).items() if section_of(ref) in live.denied}
+    return replace(live, items={ref: v for ref, v in live.items.items() if section_of(ref) not in live.denied} | known)
 
 
 def differences(baseline: Baseline, live: Live, sections: Collection[str]) -> list[Drift]:
@@ -57,14 +74,16 @@ def _described(kind: Kind, resource: str, drift: Drift) -> Drift:
         obstacle=obstacle,
         metadata=section.metadata,
         exclusive=section.exclusive,
-        trusts_anyone=bool(section.trust),
+        trusts_anyone=bool(section.trust) or section.selecting(drift.ref),
+        fix_only=section.reach is WriteReach.FIX,
         on_paths=bool(on_the_network(resource, [Change(drift.ref, drift.want, drift.found)])),
     )
 
 
 def trusts(baseline: Baseline, caller: Caller, ref: str = "") -> bool:
     """A console session is never trusted, whatever its role."""
-    built_in = kind_of(baseline.resource).section(ref).trust if ref else ()
+    section = kind_of(baseline.resource).section(ref) if ref else None
+    built_in = () if section is None else ("*",) if section.selecting(ref) else section.trust
     return not caller.console and any(_is(caller.arn, pattern) for pattern in (*baseline.policy.trust, *built_in))
 
 
@@ -80,7 +99,8 @@ def compare(
     by_id = {guard.resource: guard for guard in guards}
 
     def guarded_sections(kind: Kind, batch: list[str]) -> set[str]:
-        return {section for resource in batch for section in by_id[resource].baseline.sections}
+        baselines = (by_id[resource].baseline for resource in batch)
+        return {section for baseline in baselines for section in (*baseline.sections, *baseline.unread)}
 
     for batch, lives in _read(aws, by_id, guarded_sections):
         for guard in map(by_id.__getitem__, batch):

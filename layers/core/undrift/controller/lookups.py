@@ -43,9 +43,10 @@ def ask_about_resource(runtime: Runtime, guard: Guard, now: float) -> None:
 
 def _hear(runtime: Runtime, guard: Guard, sections: Collection[str], since: float, whole: bool, now: float) -> float:
     """Returns the time from which the answer is complete."""
-    resource, role = guard.resource, runtime.settings.role_arn
+    resource, role, kind = guard.resource, runtime.settings.role_arn, kind_of(guard.resource)
+    region = "" if kind.logged_in(resource) == runtime.settings.region else kind.logged_in(resource)
     try:
-        found = look_up(runtime.aws, kind_of(resource), resource, other_names(guard), sections, since, role, whole)
+        found = look_up(runtime.aws, kind, resource, other_names(guard), sections, since, role, whole, region)
     except Exception:
         log.warning("CloudTrail's history did not answer", exc_info=True, extra={"resource": resource})
         return inf

@@ -9,6 +9,7 @@ from undrift.storage.pauses import Pauses
 from undrift.storage.queue import Queue
 from undrift.storage.resources import Store
 from undrift.storage.scopes import Scopes
+from undrift.storage.sightings import Sightings
 from undrift.storage.table import Table
 
 
@@ -20,6 +21,7 @@ class Runtime:
         self.history = History(self.table, settings.retention_days)
         self.outbox = Outbox(self.table)
         self.scopes = Scopes(self.table)
+        self.sightings = Sightings(self.table)
         self.pauses = Pauses(self.table)
         self.brake = Brake(self.table)
         self.queue = Queue(aws, settings.queue_url)

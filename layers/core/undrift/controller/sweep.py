@@ -11,13 +11,13 @@ from undrift.controller.announce import announce_brake
 from undrift.controller.compare import Comparison, compare
 from undrift.controller.outgoing import flush
 from undrift.controller.runtime import Runtime
-from undrift.kinds.registry import find_kind
+from undrift.kinds.registry import find_kind, kind_of
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.incident import Incident, Reason, State
 from undrift.policy import protect
 from undrift.policy.due import next_due
-from undrift.storage.queue import Cover, ExtendPauses, Ping, Recheck, Reopen, Sweep
+from undrift.storage.queue import Cover, Examine, ExtendPauses, Ping, Recheck, Reopen, Sweep
 from undrift.storage.resources import decode
 from undrift.storage.sweeps import LastSweep, expect_ping, hand_on, queue_unread_for, save_sweep, take_over
 
@@ -46,10 +46,10 @@ def sweep(runtime: Runtime, job: Sweep, deadline: float) -> Swept:
                 hand_on(runtime.table, job.after, replace(whole, ended_at=clock.now()))
             runtime.queue.send([job])
             return Swept(False, lasting + (not announcing))
-        errors = _check(runtime, records, braked)
+        errors, denied = _check(runtime, records, braked)
         job, lasting = replace(job, after=records[-1][0]), lasting or not all(map(is_transient, errors))
         if whole:
-            whole = LastSweep(0, whole.checked + len(records), whole.failed + len(errors))
+            whole = LastSweep(0, whole.checked + len(records), whole.failed + len(errors), whole.denied | denied)
     if whole:
         save_sweep(runtime.table, replace(whole, ended_at=clock.now()))
     covered = bool(whole and not whole.failed and not queue_unread_for(runtime.table, clock.now()))
@@ -64,6 +64,8 @@ def _tidy(runtime: Runtime, notices: list[Incident]) -> bool:
         runtime.queue.send(
             [Ping(), *map(Cover, runtime.scopes.names()), *([ExtendPauses()] if runtime.pauses.running() else [])]
         )
+        if found := {sighting.cluster for sighting in runtime.sightings.all().values()}:
+            runtime.queue.send(map(Examine, sorted(found - runtime.store.several(found).keys())))
     except Exception as error:  # With no queue, only sweeps empty the outbox.
         log.exception("Could not queue the sweep's messages")
         queueing = is_transient(error)
@@ -83,13 +85,17 @@ def _batches(runtime: Runtime, job: Sweep) -> Iterator[Records]:
             yield from batches(records, kind.batch if kind else 1)
 
 
-def _check(runtime: Runtime, records: Records, braked: set[str]) -> list[Exception]:
-    """An error for each that was not read. More calls would not help a throttled service: its batch fails whole."""
+def _check(runtime: Runtime, records: Records, braked: set[str]) -> tuple[list[Exception], dict[str, list[str]]]:
+    """An error for each that was not read, and the sections that may not be.
+
+    More calls would not help a throttled service: its batch fails whole.
+    """
 
     def read(part: Records) -> list[Comparison]:
         return list(compare(runtime.aws, (decode(record) for _, record in part), sweeping=True))
 
     failed: list[Exception] = []
+    denied: dict[str, list[str]] = {}
     for part, found in halving(read, records, lambda error: not is_transient(error)):
         if isinstance(found, Exception):
             log.error("Could not sweep", exc_info=found, extra={"resource": part[0][0], "count": len(part)})
@@ -98,7 +104,9 @@ def _check(runtime: Runtime, records: Records, braked: set[str]) -> list[Excepti
             now = runtime.clock.now()
             runtime.queue.send(Recheck(one.guard.resource) for one in found if _needs_pass(one, braked, now))
             runtime.queue.send(map(Reopen, {one.guard.baseline.vpc for one in found if _may_cut_by_now(one, now)}))
-    return failed
+            runtime.queue.send(Examine(resource) for resource, _ in part if kind_of(resource).is_cluster)
+            denied |= {one.guard.resource: one.denied for one in found if one.denied}
+    return failed, denied
 
 
 def _may_cut_by_now(found: Comparison, now: float) -> bool:

@@ -20,7 +20,13 @@ def is_group(resource: str) -> bool:
 
 def plain_findings(resource: str, changes: Sequence[Change]) -> tuple[Finding, ...]:
     """What can be said without reading anything."""
-    return (*_always_exposed(resource, changes), *_wide_rules(resource, changes))
+    return _with_own(resource, changes, _wide_rules(resource, changes))
+
+
+def _with_own(resource: str, changes: Sequence[Change], traced: Iterable[Finding]) -> tuple[Finding, ...]:
+    """With what the kind says of these changes, the gravest first."""
+    own = (*_always_exposed(resource, changes), *kind_of(resource).consequences(resource, changes))
+    return (*traced, *sorted(own, key=lambda finding: (not finding.outage, finding.kind is FindingKind.RISK)))
 
 
 def findings_of(aws: Aws, drifts: Mapping[str, Sequence[Change]]) -> dict[str, tuple[Finding, ...]]:
@@ -34,7 +40,7 @@ def findings_of(aws: Aws, drifts: Mapping[str, Sequence[Change]]) -> dict[str, t
         from undrift.impact.drifts import drift_findings
 
         found = drift_findings(aws, {resource: changes for resource, changes in relevant.items() if changes})
-    return {resource: (*found.get(resource, ()), *_always_exposed(resource, its)) for resource, its in drifts.items()}
+    return {resource: _with_own(resource, its, found.get(resource, ())) for resource, its in drifts.items()}
 
 
 def on_the_network(resource: str, changes: Iterable[Change]) -> list[Change]:

@@ -3,20 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
-from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple, Self
+from functools import cached_property, partial
+from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
 
+from botocore.exceptions import ClientError
 from msgspec import Struct
 from msgspec.structs import replace
 
-from undrift.aws.clients import Aws, Json
+from undrift.aws.clients import Aws, Json, error_code, halving, is_denied
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds.controllers import is_eks, names_a_cluster
 from undrift.model.event import UNSHOWN, Effect
-from undrift.model.finding import Culprit, Finding, FindingKind
+from undrift.model.finding import Code, Culprit, Finding, FindingKind
 from undrift.model.incident import Caller, Change
 from undrift.model.plan import Failure, Plan, Step
-from undrift.model.resource import Baseline, Edits, Items, Live, key_of, section_of
+from undrift.model.resource import Baseline, Edits, Items, Live, changed, key_of, section_of, within
+
+T = TypeVar("T")
+
+# A release that guards more starts a new edition. What an earlier one adopted gains nothing until `adopt --extend`.
+EDITION = 2
 
 
 class Item(Struct, frozen=True):
@@ -72,6 +78,7 @@ class Call(NamedTuple):
     effects: Callable[[LoggedRequest], Iterable[Effect]]
     indexed: bool = True  # False if the record may lack the resource's id, or holds it inside a wrapper.
     selector: Selector | None = None
+    unless: Callable[[Caller], bool] | None = None  # Callers who only carry out what another call asked for.
     sections: tuple[str, ...] = ()  # In `Kind.calls`, those that declare it. Empty for a creation or a deletion.
 
 
@@ -83,11 +90,14 @@ class Reading(NamedTuple):
     notes: Mapping[str, str] = {}
     others: frozenset[str] = frozenset()
     details: tuple[object, ...] = ()
+    denied: frozenset[str] = frozenset()
 
     def added_to(self, live: Live) -> Live:
         items, ids, notes = live.items | self.items, {**live.ids, **self.ids}, {**live.notes, **self.notes}
         others, details = live.others | self.others, live.details + self.details
-        return replace(live, items=items, ids=ids, notes=notes, others=others, details=details)
+        return replace(
+            live, items=items, ids=ids, notes=notes, others=others, details=details, denied=live.denied | self.denied
+        )
 
 
 class Hazard(NamedTuple):
@@ -112,16 +122,18 @@ class Section(Struct, frozen=True):
 
     parse: Callable[[Json], Reading] = lambda described: Reading({})  # From what the kind describes.
     # From calls of its own, made only if the section is asked for. Leaves out only the resources that are gone.
-    fetch: Callable[[Aws, Sequence[str]], Mapping[str, Reading]] | None = None
+    fetch: Callable[[Aws, Mapping[str, Live]], Mapping[str, Reading]] | None = None
     prepare: Callable[[Aws, Live, Items], Live] = lambda aws, live, target: live  # Reads what else `plan` needs.
     # Pure: the steps from the live items to the target, touching only those that differ. Sections whose writes
     # share a call, or must be ordered together, name the same function, which then runs once for them all.
     plan: Callable[[Live, Items], Plan] = lambda live, target: Plan()
     reach: WriteReach = WriteReach.REVERT
+    edition: int = 1
 
     reads: tuple[str, ...] = ()  # IAM actions, besides the kind's.
     writes: tuple[str, ...] = ()
     unscoped_writes: tuple[str, ...] = ()  # AWS documents these with no resource.
+    resize_writes: tuple[str, ...] = ()  # Granted only on the Auto Scaling groups that EKS makes.
     undo_writes: tuple[str, ...] = ()  # Only `undo` makes these, so the function's role lacks them.
     other_arns: tuple[str, ...] = ()  # What else IAM checks its writes against, in the form of `Kind.arn`.
 
@@ -130,9 +142,14 @@ class Section(Struct, frozen=True):
     trust: tuple[str, ...] = ()  # Callers trusted here with no set-up.
     metadata: bool = False  # Its items carry no traffic, and AWS takes writes to them while an update runs.
     hazards: tuple[Hazard, ...] = ()
+    consequences: tuple[Hazard, ...] = ()  # What alerts say of a change, going by it alone. They hold no write.
+    shown: Callable[[Change], Change] = lambda change: change  # What people get to see of a change.
+    # A controller's items that are guarded against the console all the same. Any program may change them.
+    selecting: Callable[[str], bool] = lambda ref: False
     # The same for items that are parts or forms of one thing. Those that AWS gives one id need not say so.
     thing: Callable[[str], str] = lambda ref: ref
     known_by_value: bool = False  # An event may name the resource by one of its items' values.
+    known_by_key: bool = False  # Or by one of their keys.
     # AWS's ids for the items that a step has made anew, from its reply, and Terraform's import id for one.
     new_ids: Callable[[Step, Json], Items] = lambda step, reply: {}
     import_id: str = "{id}"  # Formatted with `id`, `key` and `resource`.
@@ -160,6 +177,9 @@ class Footprint(NamedTuple):
     subnets: set[str]
     groups: set[str]
     listing: Callable[[str], Mapping[str, Json]]  # The VPC's objects by id, for a noun such as `Subnet`. Read once.
+    described: Json
+    described_nodegroups: Sequence[Json]
+    balancers: set[str]
 
 
 class Update(NamedTuple):
@@ -179,12 +199,18 @@ class Kind:
     pattern: str  # A regular expression, with no capturing group, for the whole resource id.
     prefix = ""  # How all its ids start, if they are not ARNs. A kind with an exclusive section needs one.
     arn: str  # The service of its ARNs and how their last part starts, as in `ec2:subnet/`.
-    label = "{id}"  # What a sentence calls one, formatted with `id` and `path` (the id split at slashes).
+    label = "{id}"  # What a sentence calls one, formatted with `id`, `path` (split at slashes) and `name` (its end).
     link: str  # Console path, formatted with those and `region`.
     sections: tuple[Section, ...]
     deletions: tuple[Call, ...]
     creations: tuple[Call, ...] = ()  # Without them, only a sweep finds a new one.
-    vital = False  # Nodes go with it.
+    vital = False  # A cluster cannot work without it.
+    loss = ""  # What its deletion does, in the form of `Hazard.words`.
+    carries_paths = False  # Its deletion can block a path, and leave no drift in anything else.
+    is_cluster = False
+    reusable = False  # Another can be made with the id of one that was deleted.
+    foreign = False  # It may be in another account, and is read by its whole ARN.
+    edition = 1
     reads: tuple[str, ...]  # IAM actions.
     errors: ClassVar[Mapping[str, Failure]] = {}  # By `Code`, or by `Code:part of the message`.
     batch = 1000  # How many resources a sweep reads between two looks at the clock.
@@ -216,13 +242,20 @@ class Kind:
     def read(self, aws: Aws, resources: Sequence[str], sections: Collection[str], ids: bool = False) -> dict[str, Live]:
         """At least these sections. Without `ids`, it may leave out `Live.ids` where they cost a call of their own."""
         # A name can be reused. What answers to it is the same resource only if the ARN is.
-        wanted, parsed = set(resources), map(self.parse, self.describe(aws, resources))
-        lives = {live.resource: live for live in parsed if live.resource in wanted}
+        wanted = set(resources)
+        lives = {live.resource: live for live in self._parsed(aws, resources) if live.resource in wanted}
         for section in self.sections:
             if section.fetch and section.name in sections:
-                fetched = section.fetch(aws, list(lives))
-                lives = {resource: reading.added_to(lives[resource]) for resource, reading in fetched.items()}
+                lives = _with_fetched(section.name, partial(section.fetch, aws), lives)
         return lives
+
+    def _parsed(self, aws: Aws, resources: Sequence[str]) -> list[Live]:
+        """Every path rests on the kinds of the first edition, so a denied read of those is a failure."""
+        if self.edition == 1:
+            return [self.parse(described) for described in self.describe(aws, resources)]
+        found, denied = _unless_denied(lambda part: list(self.describe(aws, part)), resources)
+        unread = (Live(resource, {}, denied=frozenset(self.section_names)) for resource in denied)
+        return [*(self.parse(described) for part in found for described in part), *unread]
 
     def prepare(self, aws: Aws, live: Live, target: Items) -> Live:
         for section in self.sections:
@@ -237,8 +270,18 @@ class Kind:
 
     def adopt(self, live: Live) -> Baseline:
         """The baseline that `undrift adopt` stores."""
-        items = {ref: value for ref, value in live.items.items() if ref not in live.others}
-        return Baseline(live.resource, tuple(self.section_names), items)
+        sections = tuple(name for name in self.section_names if name not in live.denied)
+        items = {
+            ref: value
+            for ref, value in live.items.items()
+            if section_of(ref) in sections and (ref not in live.others or self.section(ref).selecting(ref))
+        }
+        return Baseline(live.resource, sections, items, unread=tuple(sorted(live.denied)))
+
+    def lacking(self, baseline: Baseline) -> list[str]:
+        """The sections that an upgrade, or a denied read, has left out of it."""
+        later = (section.name for section in self.sections if section.edition > 1 or section.name in baseline.unread)
+        return [name for name in later if name not in baseline.sections]
 
     def validate(self, aws: Aws, live: Live, items: Items) -> None:
         """Raises Refused for a baseline that could never be reached."""
@@ -263,13 +306,28 @@ class Kind:
 
     def findings(self, changes: Iterable[Change], live: Live, target: Items, *kinds: FindingKind) -> Iterator[Finding]:
         for change in changes:
-            for hazard in self.section(change.ref).hazards:
-                if hazard.kind in kinds and (found := hazard.applies(change, live, target)):
-                    items, cluster = (
-                        (Culprit(live.resource, change.ref, change.after is None),),
-                        self.cluster_of(live.resource),
-                    )
-                    yield Finding(hazard.kind, hazard.code, items, cluster, found if isinstance(found, str) else "")
+            hazards = (hazard for hazard in self.section(change.ref).hazards if hazard.kind in kinds)
+            yield from self._met(hazards, change, live, target)
+
+    def consequences(self, resource: str, changes: Iterable[Change]) -> Iterator[Finding]:
+        for change in changes:
+            yield from self._met(self.section(change.ref).consequences, change, Live(resource, {}), {})
+
+    def _met(self, hazards: Iterable[Hazard], change: Change, live: Live, target: Items) -> Iterator[Finding]:
+        items, cluster = (Culprit(live.resource, change.ref, change.after is None),), self.cluster_of(live.resource)
+        for hazard in hazards:
+            if found := hazard.applies(change, live, target):
+                yield Finding(hazard.kind, hazard.code, items, cluster, found if isinstance(found, str) else "")
+
+    def losses(self, resource: str) -> tuple[Finding, ...]:
+        """What its deletion does."""
+        kind = FindingKind.CAPACITY if self.cluster_of(resource) else FindingKind.DEPENDENCY
+        lost = Finding(kind if self.vital else FindingKind.RISK, Code.DELETED, (Culprit(resource, "", removed=True),))
+        return (lost,) if self.loss else ()
+
+    def logged_in(self, resource: str) -> str:
+        """For a global service, the one Region whose history has its calls."""
+        return ""
 
     def may_join(self, ref: str) -> bool:
         """Whether a write to the item can make the resource a member of a cluster."""
@@ -318,6 +376,76 @@ class Kind:
     def section(self, ref: str) -> Section:
         name = section_of(ref)
         return next(section for section in self.sections if section.name == name)
+
+
+def _unless_denied(read: Callable[[Sequence[str]], T], resources: Sequence[str]) -> tuple[list[T], list[str]]:
+    """What could be read, in parts, and the resources that may not be."""
+    found: list[T] = []
+    denied: list[str] = []
+    for part, result in halving(read, resources, is_denied) if resources else ():
+        if not isinstance(result, Exception):
+            found.append(result)
+        elif is_denied(result):
+            denied += part
+        else:
+            raise result
+    return found, denied
+
+
+def _with_fetched(
+    section: str, fetch: Callable[[Mapping[str, Live]], Mapping[str, Reading]], lives: dict[str, Live]
+) -> dict[str, Live]:
+    unread = {resource: live for resource, live in lives.items() if section in live.denied}
+    readable = [resource for resource in lives if resource not in unread]
+    found, denied = _unless_denied(lambda part: fetch({resource: lives[resource] for resource in part}), readable)
+    readings = dict.fromkeys(denied, Reading({}, denied=frozenset([section])))
+    readings |= {resource: reading for part in found for resource, reading in part.items()}
+    return unread | {resource: reading.added_to(lives[resource]) for resource, reading in readings.items()}
+
+
+def one_by_one(
+    read: Callable[[Aws, Live], Reading], gone: str = ""
+) -> Callable[[Aws, Mapping[str, Live]], dict[str, Reading]]:
+    """A `Section.fetch` for a service with no bulk read. `gone` is the error code for a resource that has just gone."""
+
+    def fetch(aws: Aws, lives: Mapping[str, Live]) -> dict[str, Reading]:
+        readings = {}
+        for resource, live in lives.items():
+            try:
+                readings[resource] = read(aws, live)
+            except ClientError as error:
+                if error_code(error) != gone:
+                    raise
+        return readings
+
+    return fetch
+
+
+def differing(live: Live, target: Items, *sections: str) -> list[str]:
+    return [ref for ref in changed(live.items, target) if section_of(ref) in sections]
+
+
+def swaps(section: str) -> Callable[[Items, Items, Items], bool]:
+    """A `Section.cuts` for members of which nothing is read: any that goes may stand in for one that is missing."""
+
+    def cuts(live: Items, target: Items, baseline: Items) -> bool:
+        have, want, base = (within(items, section).keys() for items in (live, target, baseline))
+        return bool(have - want and base - want)
+
+    return cuts
+
+
+def on_removal(code: str, kind: FindingKind, words: str) -> Hazard:
+    return Hazard(code, kind, words, lambda change, *_: change.after is None)
+
+
+def on_writing(code: str, kind: FindingKind, words: str) -> Hazard:
+    """For an item that is added or changed."""
+    return Hazard(code, kind, words, lambda change, *_: change.after is not None)
+
+
+def on_any_change(code: str, kind: FindingKind, words: str) -> Hazard:
+    return Hazard(code, kind, words, lambda *_: True)
 
 
 def called(noun: str) -> tuple[str, str]:

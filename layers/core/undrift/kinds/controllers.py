@@ -10,6 +10,9 @@ CONTROLLER_KEYS = re.compile(
     r"|karpenter\.sh/(?!discovery$)|(elbv2|ingress|service)\.k8s\.aws/|(ingress|service)\.eks\.amazonaws\.com/"
     r"|alpha\.eksctl\.io/|eksctl\.cluster\.k8s\.io/|sigs\.k8s\.io/cluster-api-provider-aws/)"
 )
+# Those of them by which a controller picks a resource that it did not make, or does not keep tagged.
+CLUSTER_KEYS = re.compile(r"tags/kubernetes\.io/cluster/.+")
+AUTOSCALER_KEYS = re.compile(r"tags/k8s\.io/cluster-autoscaler/[^/]+")
 # A resource with one of these tags was made by a controller, which keeps rewriting it.
 OWNER_KEYS = ("elbv2.k8s.aws/cluster", "kubernetes.io/service-name", "ingress.eks.amazonaws.com/stack")
 KARPENTER = "karpenter.sh/discovery"
@@ -21,6 +24,10 @@ BALANCER_CONTROLLER = re.compile(r"elbv2\.k8s\.aws(?:/(v?\d{1,4}\.\d{1,4}\.\d{1,
 
 def controller_owned(tags: Items) -> bool:
     return any(f"tags/{key}" in tags for key in OWNER_KEYS)
+
+
+def selects(ref: str) -> bool:
+    return bool(CLUSTER_KEYS.fullmatch(ref) or AUTOSCALER_KEYS.fullmatch(ref))
 
 
 def tagged_for(cluster: str, tags: Items) -> bool:

@@ -1,14 +1,12 @@
 """What CloudTrail's records say about guarded resources, by the calls that the kinds declare."""
 
-from collections import defaultdict
 from collections.abc import Collection
-from functools import cache
 from typing import NamedTuple
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.cloudtrail import history, read_entry
 from undrift.kinds.base import Call, Kind
-from undrift.kinds.registry import all_kinds, find_kind
+from undrift.kinds.registry import find_kind, kinds_hearing
 from undrift.log import log
 from undrift.model.event import Effect, Event
 from undrift.model.incident import Caller
@@ -24,14 +22,11 @@ class Record(NamedTuple):
     lost: list[Kind]  # Kinds that it may have changed, without saying which resource.
 
 
-@cache
-def _subscribed() -> dict[tuple[str, str], list[tuple[Kind, Call]]]:
-    calls = defaultdict(list)
-    for kind in all_kinds():
-        for call in kind.calls:
-            # Names such as DeleteTags exist in several services.
-            calls[f"{call.service}.amazonaws.com", call.name].append((kind, call))
-    return dict(calls)
+def _subscribed(source: str, name: str) -> list[tuple[Kind, Call]]:
+    """Names such as DeleteTags exist in several services."""
+    service = source.removesuffix(".amazonaws.com")
+    calls = ((kind, call) for kind in kinds_hearing(service, name) for call in kind.calls)
+    return [(kind, call) for kind, call in calls if (f"{call.service}.amazonaws.com", call.name) == (source, name)]
 
 
 def read_record(data: Json, own_role: str = "") -> Record:
@@ -41,7 +36,9 @@ def read_record(data: Json, own_role: str = "") -> Record:
     own = caller.arn == own_role
     if failed:
         return record
-    for kind, call in _subscribed().get((source, name), ()):
+    for kind, call in _subscribed(source, name):
+        if call.unless and call.unless(caller):
+            continue
         try:
             effects = list(call.effects(request))
         except Exception:  # A shape that nobody foresaw must not hide the change, nor the records after it.
@@ -71,6 +68,7 @@ def look_up(
     since: float,
     own_role: str,
     whole: bool = False,
+    region: str = "",
 ) -> Found:
     """Calls on one resource, which events may also know by `names`; if `whole`, its creation and deletion too.
 
@@ -82,7 +80,7 @@ def look_up(
         queries.insert(0, ("ResourceName", resource))
     causes, complete_from = [], since
     for key, value in queries:
-        records, read_from = history(aws, key, value, since)
+        records, read_from = history(aws, key, value, since, region=region)
         complete_from = max(complete_from, read_from)
         causes += [cause for record in records for cause in read_record(record, own_role).causes]
 

@@ -6,9 +6,10 @@ from urllib.parse import unquote
 
 from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import HIDDEN, Fields, LoggedRequest
-from undrift.kinds.base import Call, Item, Reading, Section, Selector, Shape, called
-from undrift.kinds.controllers import CONTROLLER_KEYS
+from undrift.kinds.base import Call, Hazard, Item, Reading, Section, Selector, Shape, called
+from undrift.kinds.controllers import AUTOSCALER_KEYS, CLUSTER_KEYS, CONTROLLER_KEYS, KARPENTER, selects
 from undrift.model.event import UNSHOWN, Effect
+from undrift.model.finding import FindingKind
 from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused, within
 
@@ -46,8 +47,32 @@ def check_count(aws: Aws, live: Live, items: Items) -> None:
         raise Refused(f"{count} tags, but a resource holds at most {MAX_TAGS}", ref="tags")
 
 
+def _untagged(code: str, who: str, keys: Callable[[str], object]) -> Hazard:
+    words = f"Tag {{key}} {{was}} removed or changed, and {who} by it."
+    return Hazard(
+        code, FindingKind.RISK, words, lambda change, *_: change.before is not None and bool(keys(change.ref))
+    )
+
+
+UNSELECTED = (
+    _untagged("no-balancers", "load balancers are placed", lambda ref: ref.startswith("tags/kubernetes.io/role/")),
+    _untagged("no-new-nodes", "Karpenter places new nodes", lambda ref: ref == f"tags/{KARPENTER}"),
+    _untagged("not-scaled", "Cluster Autoscaler finds the groups to scale", AUTOSCALER_KEYS.fullmatch),
+    _untagged("not-selected", "the cluster's controllers find their resources", CLUSTER_KEYS.fullmatch),
+)
 # Each service completes it with its own read, plan, calls and actions, and each kind with its Terraform types.
-TAGS = Section("tags", Tag, Shape.MAP, called("tag"), terraform=(), calls=(), validate=check_count, metadata=True)
+TAGS = Section(
+    "tags",
+    Tag,
+    Shape.MAP,
+    called("tag"),
+    terraform=(),
+    calls=(),
+    validate=check_count,
+    metadata=True,
+    consequences=UNSELECTED,
+    selecting=selects,
+)
 
 
 class Tagging(NamedTuple):

@@ -24,7 +24,9 @@ class Effect(Struct, frozen=True, omit_defaults=True):
     target: str  # The resource's id, or another name for it if `among` is set.
     wrote: dict[str, str | None] = {}
     by_id: tuple[ById, ...] = ()
-    cleared: tuple[str, ...] = ()  # Sections whose other items the call removed.
+    cleared: tuple[str, ...] = ()  # Sections, or the starts of references, whose other items the call removed.
+    opaque: bool = False  # No record spells out these values, so an UNSHOWN one stands for whatever is read.
+    slow: bool = False  # It may take minutes to show, and has no update to follow.
     vague: bool = False  # It wrote items that the record does not show.
     creates: bool = False  # The call fails if its items already exist.
     ids: dict[str, str] = {}  # AWS's ids for the items that it made.
@@ -71,10 +73,15 @@ class Event(Struct, omit_defaults=True):
                     self.resolved[f"{section_of(refs[0])}/{write.key}"] = write.value
 
     def names(self, ref: str) -> bool:
-        return ref in self.effect.wrote or ref in self.resolved or section_of(ref) in self.effect.cleared
+        cleared = (ref.startswith(part if "/" in part else f"{part}/") for part in self.effect.cleared)
+        return ref in self.effect.wrote or ref in self.resolved or any(cleared)
 
     def wrote(self, ref: str) -> str | None:
         return self.effect.wrote[ref] if ref in self.effect.wrote else self.resolved.get(ref)
+
+    def left(self, ref: str, found: str | None) -> bool:
+        """Whether the record vouches for this value of an item that it names."""
+        return self.wrote(ref) == found or (self.effect.opaque and self.wrote(ref) == UNSHOWN)
 
     def might_explain(self, ref: str, found: str | None) -> bool:
         """Whether a part of the call that the record does not show could have left the item like this."""

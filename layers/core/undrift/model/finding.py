@@ -17,8 +17,12 @@ class Severity(StrEnum):
 class FindingKind(StrEnum):
     CUT = "cut-path"
     CAPACITY = "lost-capacity"
+    DEPENDENCY = "broken-dependency"
     EXPOSURE = "exposure"
     RISK = "risky-change"
+
+
+BREAKAGES = (FindingKind.CAPACITY, FindingKind.DEPENDENCY)  # The outages that need no path to be traced.
 
 
 class Code(StrEnum):
@@ -29,6 +33,7 @@ class Code(StrEnum):
     DIVERTED = "diverted"  # They go where undrift cannot see whether they work.
     OPEN_PORTS = "open-ports"
     DELETED = "deleted"
+    UNHEALTHY = "unhealthy"  # EKS reports an issue, whose code is the subject.
     UNDISCOVERABLE = "undiscoverable"  # Running nodes lose a tag by which their place was chosen.
 
 
@@ -47,18 +52,21 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     ports: tuple[str, ...] = ()  # As in `TCP 443`.
     places: tuple[str, ...] = ()
     required: bool = True  # False for a path that only some clusters use.
+    reason: str = ""  # What blocks a path, or what EKS says of an issue.
 
     @property
     def id(self) -> str:
         """The same whenever the same thing is wrong. A path is the same path whichever items cut it."""
-        about = (
-            (self.subject, self.ports) if self.kind is FindingKind.CUT else [(i.resource, i.ref) for i in self.items]
-        )
+        about: object = [(item.resource, item.ref) for item in self.items]
+        if self.kind is FindingKind.CUT:
+            about = (self.subject, self.ports)
+        elif self.code == Code.UNHEALTHY:
+            about = (self.subject, self.places)
         return f"{self.code}-{crc32(repr((self.cluster, about)).encode()):08x}"
 
     @property
     def outage(self) -> bool:
-        return self.kind in (FindingKind.CUT, FindingKind.CAPACITY)
+        return self.kind is FindingKind.CUT or self.kind in BREAKAGES
 
     @property
     def severity(self) -> Severity:

@@ -37,6 +37,7 @@ class State(StrEnum):
     UNFIXABLE = "unfixable"
     DELETED = "deleted"
     REMADE = "remade"  # It has the name of one whose deletion was not trusted, and waits for `accept`.
+    FOUND = "found"  # A sweep's finding about a cluster, which no open incident has told of.
     BRAKED = "braked"  # The brake's own notice, which has no resource.
     # Ended
     REVERTED = "reverted"
@@ -62,6 +63,7 @@ OPEN = frozenset(
         State.UNFIXABLE,
         State.DELETED,
         State.REMADE,
+        State.FOUND,
         State.BRAKED,
     }
 )
@@ -80,6 +82,7 @@ class Reason(StrEnum):
     AWAITING_QUIET = "awaiting-quiet"  # It cuts a path, and comes back once its caller has finished.
     PENDING = "pending"  # The gate has not been able to judge the write.
     NOT_FOLLOWED = "not-followed"  # A trusted change; `detail` has the objection.
+    FIX_ONLY = "fix-only"  # The function's role may not write it.
     BRAKE = "brake"
     READ_ONLY = "read-only"  # `steps` has what would have been done.
     # Held
@@ -128,6 +131,10 @@ class Impact(Struct, frozen=True, omit_defaults=True):
     def __bool__(self) -> bool:
         return bool(self.findings or self.cut or self.exposed)
 
+    @property
+    def critical(self) -> bool:
+        return bool(self.cut or self.exposed) or any(one.severity is Severity.CRITICAL for one in self.findings)
+
 
 class Incident(Struct, omit_defaults=True):
     id: str
@@ -159,7 +166,7 @@ class Incident(Struct, omit_defaults=True):
 
     @property
     def severity(self) -> Severity:
-        if self.impact or self.state is State.BRAKED:
+        if (self.impact and self.impact.critical) or self.state is State.BRAKED:
             return Severity.CRITICAL
         drifted = self.open or self.state in (State.REVERTED, State.FIXED, State.RESOLVED)
         return Severity.WARNING if drifted else Severity.INFO

@@ -112,6 +112,7 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     vpc: str = ""
     names: tuple[str, ...] = ()  # What events call the resource in place of its id.
     born: float = 0  # As in `Live`.
+    unread: tuple[str, ...] = ()  # Sections that it lacks because reading them was denied.
     arrival: Arrival | None = None
     # The first and last of the latest revisions that only handed exclusive items over to other baselines.
     handed_over: tuple[int, int] = (0, 0)
@@ -188,6 +189,7 @@ class Live(Struct, frozen=True):
     notes: Items = {}
     others: frozenset[str] = frozenset()  # Items that look like a controller's.
     details: tuple[object, ...] = ()  # What a section needs beside the items, each of a type that it defines.
+    denied: frozenset[str] = frozenset()  # Sections that may not be read. Nothing is known of their items.
     busy: bool = False  # An update is running, so the items may be about to change.
     deleting: bool = False
     born: float = 0  # When it was made, if another could later be made with the same id.
@@ -214,6 +216,7 @@ class Drift(Struct, frozen=True):
     metadata: bool = False
     exclusive: bool = False
     trusts_anyone: bool = False
+    fix_only: bool = False
     on_paths: bool = False  # A cluster's path could rest on it.
 
     @property

@@ -18,6 +18,7 @@ class Scope(Struct, frozen=True, omit_defaults=True):
     # What has been found in it, and is guarded or forgotten. A member stays one if it drifts out or is deleted.
     members: tuple[str, ...] = ()
     waiting: dict[str, Newcomer] = {}
+    edition: int = 1  # It covers the kinds of this edition, and of earlier ones.
 
 
 def cluster_scope(name: str) -> str:

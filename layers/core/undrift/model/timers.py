@@ -26,6 +26,7 @@ UNTOUCHED = 15  # One that is read this soon after it was made has had no edit w
 BRAKE_RESOURCES = 25
 BRAKE_WINDOW = 5 * 60
 
+SLOW = 5 * 60  # For a call that takes minutes to show, such as a gateway's deletion.
 POLL = 15  # Between looks at a running update.
 GIVE_UP = 60 * 60  # On a write that AWS keeps asking to have retried, and on a history that does not answer.
 

@@ -17,12 +17,13 @@ from undrift.impact.cuts import losses
 from undrift.impact.network import Changes
 from undrift.impact.possible import after, may_cut
 from undrift.impact.protections import lost_protections, running_nodes
+from undrift.kinds.base import WriteReach
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
 from undrift.model.decision import Request
-from undrift.model.finding import Finding, FindingKind
+from undrift.model.finding import BREAKAGES, Finding
 from undrift.model.incident import Change, Reason, State, new_id
-from undrift.model.plan import Plan
+from undrift.model.plan import Plan, Step
 from undrift.model.resource import Items, Live, Refused
 from undrift.model.status import Guard
 from undrift.policy import requests
@@ -46,6 +47,20 @@ class Job(NamedTuple):
     def writes(self) -> list[Change]:
         planned = {ref for step in self.plan.steps for ref in step.refs}
         return [replace(c, note=self.live.notes.get(c.ref, "")) for c in self.changes if c.ref in planned]
+
+    def _is_grant(self, ref: str) -> bool:
+        return kind_of(self.resource).section(ref).reach is WriteReach.FIX
+
+    @property
+    def grants(self) -> list[Step]:
+        """The steps that only an operator's rights allow. Whoever can write the table could have planted them."""
+        return [step for step in self.plan.steps if self._is_grant(step.refs[0])]
+
+    def without_grants(self) -> "Job":
+        """A chain has the steps of one reach only."""
+        granted = {ref for step in self.grants for ref in step.refs}
+        plan = replace(self.plan, chains=[chain for chain in self.plan.chains if granted.isdisjoint(chain[0].refs)])
+        return self._replace(changes=[change for change in self.changes if change.ref not in granted], plan=plan)
 
 
 class Ending(StrEnum):
@@ -130,7 +145,7 @@ def _foresee(runtime: Runtime, around: Surroundings, jobs: list[Job]) -> Iterato
     for job in jobs:
         kind, target = kind_of(job.resource), after(job.live, job.writes)
         harms = [found for found in together if any(item.resource == job.resource for item in found.items)]
-        harms += kind.findings(job.writes, job.live, target, FindingKind.CAPACITY)
+        harms += kind.findings(job.writes, job.live, target, *BREAKAGES)
         harms += lost_protections(running_nodes(runtime.aws), lambda: around, job.live, job.writes, [])
         waits = job.resource in risky and len(jobs) > 1 and bool(cuts({job.resource: on_paths[job.resource]}))
         yield job._replace(harms=tuple(harms)), waits

@@ -50,15 +50,15 @@ def cover(runtime: Runtime, name: str) -> None:
         return
     scope, now = version.scope, runtime.clock.now()
     try:
-        found = set(discover(runtime.aws, name))
+        found = set(discover(runtime.aws, name, scope.edition))
     except Exception as error:
         if not isinstance(error, Refused) and not is_transient(error):
             raise
         # A cluster may be made again under its name, and the next sweep asks again.
         log.info("Could not look for newcomers", extra={"scope": name, "reason": str(error)})
         return
-    # One that has been let go is a stranger again, since a cluster can be made again under the same ARN.
-    suspects = (found - set(scope.members)) | scope.waiting.keys() | {r for r in found if r.endswith(f":{name}")}
+    # One that has been let go is a stranger again, since a cluster or a role can be made again under its ARN.
+    suspects = (found - set(scope.members)) | scope.waiting.keys() | {r for r in found if kind_of(r).reusable}
     records = runtime.store.several(suspects)
     guarded = {resource for resource, guard in records.items() if not guard.baseline.arrival}
     unknown = (suspects & found) - guarded

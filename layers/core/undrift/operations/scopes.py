@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from undrift.controller.runtime import Runtime
+from undrift.kinds.base import EDITION
 from undrift.kinds.registry import kind_of
 from undrift.model.resource import NEW_POLICY, Mode, Refused
 from undrift.model.scope import EVERYTHING, Scope, cluster_in, cluster_scope
@@ -22,13 +23,19 @@ class Release(NamedTuple):
 
 
 def remember(
-    runtime: Runtime, scope: str, members: Collection[str], mode: Mode | None, trust: Sequence[str] | None
+    runtime: Runtime,
+    scope: str,
+    members: Collection[str],
+    mode: Mode | None,
+    trust: Sequence[str] | None,
+    extend: bool = False,
 ) -> None:
     """After an adoption. As for a resource, what is not given of the policy stays."""
     old = runtime.scopes.get(scope)
-    known = old or Scope(NEW_POLICY)
+    known = old or Scope(NEW_POLICY, edition=EDITION)
     waiting = {resource: newcomer for resource, newcomer in known.waiting.items() if resource not in members}
-    new = Scope(with_policy(known.policy, mode, trust), tuple(sorted({*known.members, *members})), waiting)
+    edition = EDITION if extend else known.edition
+    new = Scope(with_policy(known.policy, mode, trust), tuple(sorted({*known.members, *members})), waiting, edition)
     if new != old:
         runtime.scopes.put(scope, new)
 
@@ -96,8 +103,8 @@ def release(runtime: Runtime, scope: str | None) -> Release:
     gone = {scope} | {name for name, arn in clusters.items() if arn in chosen}
     spared: dict[str, str] = {}
     for name, arn in clusters.items():
-        # Clusters in two VPCs share nothing, and a deleted one needs nothing.
-        if name not in gone and guards[arn].baseline.vpc in {guard.baseline.vpc for guard in chosen.values()}:
+        # Clusters in two VPCs share only what is in neither, such as a role. A deleted one needs nothing.
+        if name not in gone and {guards[arn].baseline.vpc, ""} & {guard.baseline.vpc for guard in chosen.values()}:
             shared = _selected(runtime, name, guards).keys() & chosen.keys()
             spared |= {} if guards[arn].status.missing_since else dict.fromkeys(shared, cluster_in(name) or "")
     rest = {resource: guard for resource, guard in chosen.items() if resource not in spared}

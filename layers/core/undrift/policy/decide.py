@@ -183,6 +183,8 @@ class _Case(Struct):
             return self.report(Reason.UNFIXABLE, why)
         if not wanted and not by and self.drift.imported_at and item.clean_at <= self.drift.imported_at:
             return Report(Reason.IMPORTED)
+        if self.drift.fix_only:
+            return self.report(Reason.FIX_ONLY)
         restorable = self.drift.on_paths and self.drift.want is not None and not self.made_during_pause
         if not wanted and policy.mode is Mode.PROTECT and restorable and not trusted:
             return self.protect()

@@ -48,11 +48,17 @@ class Locate(Struct, frozen=True, tag="locate"):
     resource: str
 
 
+class Examine(Struct, frozen=True, tag="examine", omit_defaults=True):
+    """Look for blocked paths and health issues in one guarded cluster, or with none in each."""
+
+    cluster: str = ""
+
+
 class Ping(Struct, frozen=True, tag="ping"):
     """Each sweep sends one, to learn whether the queue is being read."""
 
 
-Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate | Ping
+Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate | Examine | Ping
 
 
 def decode(body: str) -> Message:

@@ -73,13 +73,14 @@ def claims(baseline: Baseline) -> list[str]:
 
 
 def other_names(guard: Guard) -> list[str]:
-    """What an event may say in place of the resource's id: its name, an exclusive item's key or id, or a value."""
+    """What an event may say in place of the resource's id: its name, an item's key, id or value."""
     baseline, status, kind = guard.baseline, guard.status, kind_of(guard.resource)
     ids = [*status.ids.items(), *((ref, old) for old, (ref, _) in status.displaced_ids.items())]
     exclusive = set(_exclusive(guard.resource, (ref for ref, _ in ids)))
     values = (within(baseline.items, section.name).values() for section in kind.sections if section.known_by_value)
+    keys = (within(baseline.items, section.name) for section in kind.sections if section.known_by_key)
     held = [item_id for ref, item_id in ids if ref in exclusive]
-    return sorted({*baseline.names, *held, *map(key_of, [*exclusive, *claims(baseline)]), *chain.from_iterable(values)})
+    return sorted({*baseline.names, *held, *map(key_of, [*exclusive, *claims(baseline)]), *chain(*values, *keys)})
 
 
 def _standing(status: ResourceStatus) -> Json:

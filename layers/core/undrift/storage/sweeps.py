@@ -13,6 +13,7 @@ class LastSweep(Struct):
     ended_at: float
     checked: int
     failed: int  # Resources that could not be read.
+    denied: dict[str, list[str]] = {}  # By resource, the sections that it was not allowed to read.
 
 
 def last_sweep(table: Table) -> LastSweep | None:

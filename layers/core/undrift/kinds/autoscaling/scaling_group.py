@@ -78,7 +78,7 @@ def scaling_groups(aws: Aws, **params: object) -> Iterator[Json]:
     return aws.pages("autoscaling", "DescribeAutoScalingGroups", "AutoScalingGroups", MaxRecords=100, **params)
 
 
-def _subnets(group: Json) -> set[str]:
+def subnets_of(group: Json) -> set[str]:
     return {subnet.strip() for subnet in group.get("VPCZoneIdentifier", "").split(",")}
 
 
@@ -128,14 +128,14 @@ class ScalingGroup(Kind):
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         subnets = {s["SubnetId"] for s in aws.describe("DescribeSubnets", "Subnets", "vpc-id", [vpc] if vpc else [])}
-        return [group["AutoScalingGroupARN"] for group in scaling_groups(aws) if not vpc or subnets & _subnets(group)]
+        return [group["AutoScalingGroupARN"] for group in scaling_groups(aws) if not vpc or subnets & subnets_of(group)]
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
         # EKS puts this tag on a managed nodegroup's group, and a self-managed node cannot join without it.
         for group in scaling_groups(
             aws, Filters=[{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{cluster.name}"]}]
         ):
-            if subnets := _subnets(group) & cluster.listing("Subnet").keys():
+            if subnets := subnets_of(group) & cluster.listing("Subnet").keys():
                 cluster.subnets.update(subnets)
                 yield group["AutoScalingGroupARN"]
 

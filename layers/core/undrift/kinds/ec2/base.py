@@ -1,12 +1,14 @@
 """What the EC2 kinds share: how they are described, and their tags."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import ClassVar
 
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
-from undrift.kinds.base import Call, Kind, Section, Selector, born
+from undrift.kinds.base import Call, Item, Kind, Section, Selector, born
 from undrift.kinds.tags import (
     TAGS,
     Tagging,
@@ -20,7 +22,7 @@ from undrift.kinds.tags import (
     tagged,
 )
 from undrift.model.event import Effect
-from undrift.model.resource import Items, Live
+from undrift.model.resource import Items, Live, Refused
 
 DIRECTIONS = ("ingress", "egress")  # The sections of an ACL or a group that hold its rules.
 
@@ -73,6 +75,31 @@ def ec2_creation(name: str, resource: Callable[[Fields], Fields], initial: Items
 
 def ec2_id(prefix: str) -> str:
     return f"{prefix}-[0-9a-f]{{8,17}}"
+
+
+class Ec2Id(Item, frozen=True):
+    prefix: ClassVar[str]
+    noun: ClassVar[str]
+
+    id: str
+
+    def text(self) -> tuple[str, str]:
+        if not re.fullmatch(ec2_id(self.prefix), found := self.id.strip().lower()):
+            raise Refused(f"{self.id!r} is not a {self.noun} id")
+        return found, ""
+
+
+class Group(Ec2Id, frozen=True):
+    prefix, noun = "sg", "security group"
+
+
+class SubnetId(Ec2Id, frozen=True):
+    prefix, noun = "subnet", "subnet"
+
+
+def contents(listed: Fields) -> list[str]:
+    """The texts in a list of a newer call's record, which gives each as `content` beside its number."""
+    return [element["content"].text or element.text for element in listed.each()]
 
 
 class Ec2Kind(Kind):

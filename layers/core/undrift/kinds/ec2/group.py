@@ -2,33 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
-from undrift.kinds.base import Footprint, Reading, Section, Shape, called
-from undrift.kinds.controllers import controller_owned
+from undrift.kinds.base import Footprint, Hazard, Reading, Section, Shape, called
+from undrift.kinds.controllers import CLUSTER_KEYS, controller_owned
 from undrift.kinds.ec2.base import DIRECTIONS, Ec2Kind, ec2_creation, ec2_id, ec2_tags
+from undrift.kinds.ec2.controller_rules import looks_like_a_controllers
 from undrift.kinds.ec2.group_calls import DELETION, rule_calls
-from undrift.kinds.ec2.rules import INTERNET, Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
-from undrift.kinds.tags import tag_items, tag_reading
+from undrift.kinds.ec2.rules import Listed, Reach, Rule, from_listing, from_permissions, missed, would_cut
+from undrift.kinds.tags import UNSELECTED, tag_items, tag_reading
+from undrift.model.finding import FindingKind
 from undrift.model.plan import Failure, Plan, Step
-from undrift.model.resource import Items, Live, key_of, section_of, within
+from undrift.model.resource import Items, Live, section_of, within
 
-BALANCER_RULES = ("elbv2.k8s.aws/targetGroupBinding=shared", "kubernetes.io/rule/nlb/")
 CLASSIC_BALANCER = "k8s-elb-"
 TERRAFORM = ("aws_security_group", "aws_default_security_group")
-
-
-def _looks_like_a_controllers(group: str, ref: str, description: str) -> bool:
-    """By description and shape. The loop also asks who added it, since anyone can type a description."""
-    if description.startswith("Allows EFA traffic"):
-        return ref.endswith(group)
-    if not (description.startswith(BALANCER_RULES) and ref.startswith("ingress/")):
-        return False
-    reach = Reach.parse(key_of(ref))
-    return reach.service.protocol != -1 or reach.peer not in INTERNET
 
 
 def _reach(keys: Iterable[str]) -> list[Reach]:
@@ -185,6 +176,46 @@ def _tags(described: Json) -> Reading:
     return reading._replace(others=reading.others | {"tags/Name"}) if made_by_eks else reading
 
 
+class TaggedBeside(NamedTuple):
+    """The tags of the other groups that this group's instances are in."""
+
+    refs: frozenset[str] = frozenset()
+
+
+def _prepare_tags(aws: Aws, live: Live, target: Items) -> Live:
+    if not any(map(CLUSTER_KEYS.fullmatch, target.keys() - live.items.keys())):
+        return live
+    reservations = aws.describe("DescribeInstances", "Reservations", "instance.group-id", [live.resource])
+    instances = (instance for each in reservations for instance in each["Instances"])
+    beside = {group["GroupId"] for instance in instances for group in instance.get("SecurityGroups", ())}
+    tags = (tag_items(group.get("Tags")) for group in KIND.describe(aws, sorted(beside - {live.resource})))
+    return Reading({}, details=(TaggedBeside(frozenset(ref for its in tags for ref in its)),)).added_to(live)
+
+
+TAGGED_TWICE = Hazard(
+    "tagged-twice",
+    FindingKind.DEPENDENCY,
+    "Tag {key} {was} on two groups of one node, which stops its load balancers' targets from being registered.",
+    lambda c, live, _: (
+        c.before is None and bool(CLUSTER_KEYS.fullmatch(c.ref)) and c.ref in live.detail(TaggedBeside).refs
+    ),
+)
+TAGGED_TOO = Hazard(
+    "tagged-too",
+    FindingKind.RISK,
+    "Tag {key} {was} added. A node with two such groups has no load balancer targets registered.",
+    lambda change, *_: change.before is None and bool(CLUSTER_KEYS.fullmatch(change.ref)),
+)
+OWN_TAGS = replace(
+    ec2_tags(*TERRAFORM),
+    parse=_tags,
+    prepare=_prepare_tags,
+    reads=("ec2:DescribeInstances",),
+    hazards=(TAGGED_TWICE,),
+    consequences=(*UNSELECTED, TAGGED_TOO),
+)
+
+
 def _guardable(groups: Iterable[Json]) -> Iterable[str]:
     for group in groups:
         if not group["GroupName"].startswith(CLASSIC_BALANCER) and not controller_owned(tag_items(group.get("Tags"))):
@@ -199,7 +230,7 @@ class SecurityGroup(Ec2Kind):
     sections = (
         _rules("ingress", "IpPermissions"),
         _rules("egress", "IpPermissionsEgress"),
-        replace(ec2_tags(*TERRAFORM), parse=_tags),
+        OWN_TAGS,
     )
     # In a VPC with IPv6 it has a second egress rule, which the record does not show.
     creations = (
@@ -257,7 +288,7 @@ class SecurityGroup(Ec2Kind):
         for found in self.describe(aws, unknown):
             known[found["GroupId"]] = found["GroupName"].startswith(CLASSIC_BALANCER)
         for group, live in lives.items():
-            others = {ref for ref, text in live.items.items() if _looks_like_a_controllers(group, ref, text)}
+            others = {ref for ref, text in live.items.items() if looks_like_a_controllers(group, ref, text)}
             others |= {ref for ref, peer in bare[group].items() if known.get(peer)}
             if others:
                 lives[group] = replace(live, others=live.others | others)

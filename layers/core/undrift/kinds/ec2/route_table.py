@@ -8,7 +8,7 @@ from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.base import Call, Footprint, Item, Reading, Section, Shape, called, deletion
 from undrift.kinds.ec2.associations import Associations
-from undrift.kinds.ec2.base import Ec2Kind, ec2_creation, ec2_id, ec2_tags
+from undrift.kinds.ec2.base import Ec2Kind, contents, ec2_creation, ec2_id, ec2_tags
 from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Failure, Plan, Step
@@ -116,14 +116,18 @@ def _route_written(request: LoggedRequest) -> Iterator[Effect]:
         yield Effect(table, {f"routes/{destination}": UNSHOWN if target.startswith("i-") else target or None})
 
 
-def _loses_target(name: str, parameter: str) -> Call:
+def _loses_target(name: str, targets: Callable[[LoggedRequest], Iterable[str]]) -> Call:
     """Routes to it become blackholes, with no call on their table."""
 
     def effects(request: LoggedRequest) -> Iterator[Effect]:
-        target = request.params[parameter].text
-        yield Effect(target, orphans=(target, route_value(target, blackhole=True)), among="rtb-")
+        for target in targets(request):
+            yield Effect(target, orphans=(target, route_value(target, blackhole=True)), slow=True, among="rtb-")
 
     return Call("ec2", name, effects, indexed=False)
+
+
+def _given(parameter: str) -> Callable[[LoggedRequest], list[str]]:
+    return lambda request: contents(request.params[parameter]) or [""]
 
 
 def _associated(request: LoggedRequest) -> Iterator[Effect]:
@@ -244,9 +248,16 @@ ROUTES = Section(
     terraform=(*TERRAFORM, "aws_route"),
     calls=(
         *(Call("ec2", f"{verb}Route", _route_written) for verb in ("Create", "Replace", "Delete")),
-        _loses_target("DeleteNatGateway", "natGatewayId"),
-        _loses_target("DetachInternetGateway", "internetGatewayId"),
-        _loses_target("DeleteVpcPeeringConnection", "vpcPeeringConnectionId"),
+        _loses_target("DeleteNatGateway", _given("natGatewayId")),
+        _loses_target("DetachInternetGateway", _given("internetGatewayId")),
+        _loses_target("DeleteEgressOnlyInternetGateway", _given("egressOnlyInternetGatewayId")),
+        _loses_target("DetachVpnGateway", _given("vpnGatewayId")),
+        _loses_target("DeleteVpcPeeringConnection", _given("vpcPeeringConnectionId")),
+        _loses_target("DeleteVpcEndpoints", _given("vpcEndpointId")),
+        _loses_target(
+            "DeleteTransitGatewayVpcAttachment",
+            lambda request: [request.response["transitGatewayVpcAttachment"]["transitGatewayId"].text],
+        ),
     ),
     known_by_value=True,
     parse=_parse,

@@ -1,17 +1,16 @@
-"""What EKS clusters and nodegroups share: tags, named settings, and updates that take minutes."""
+"""What EKS clusters and nodegroups share: tags, and updates that take minutes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
-from typing import ClassVar, Self
+from typing import ClassVar
 from urllib.parse import unquote
 
-from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from undrift.aws.clients import Aws, Json, error_code
+from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds import tags
-from undrift.kinds.base import Item, Kind, Section, Selector, Sent, Update
+from undrift.kinds.base import Kind, Section, Selector, Sent, Update
 from undrift.model.plan import Failure, Step
 from undrift.model.resource import Items, Live, Refused, within
 
@@ -59,56 +58,51 @@ def eks_arn(path: str) -> str:
     return rf"arn:aws[a-z-]*:eks:[a-z0-9-]+:\d{{12}}:{path}"
 
 
-SETTING_PHRASES = ("the change to {key}", "the change to {key}")
-
-
-class Setting(Item, frozen=True):
-    """A named value. A subclass gives each name the function that makes its value canonical."""
-
-    readers: ClassVar[Mapping[str, Callable[[str], str]]] = {}
-    immutable: ClassVar[Collection[str]] = ()
-
-    name: str
-    value: str | list[str]
-
-    @classmethod
-    def parse(cls, key: str, value: str, note: str = "") -> Self:
-        return cls(key, value.split() if key.endswith("_cidrs") else value)
-
-    def text(self) -> tuple[str, str]:
-        plain = self.name.replace("_", "").replace("-", "").lower()
-        if plain in (name.replace("_", "") for name in self.immutable):
-            raise Refused(f"{self.name} cannot be changed in place, and undrift never replaces a resource")
-        name = next((name for name in self.readers if name.replace("_", "") == plain), None)
-        if name is None:
-            raise Refused(f"unknown setting {self.name!r}; the settings are {', '.join(self.readers)}")
-        return name, self.readers[name](self.value if isinstance(self.value, str) else " ".join(self.value))
-
-
 def cluster_names(aws: Aws) -> Iterator[str]:
     return aws.pages("eks", "ListClusters", "clusters")
 
 
 def described(aws: Aws, noun: str, **names: str) -> Json | None:
-    try:
-        found: Json = aws.call("eks", f"Describe{noun}", **names)[noun.lower()]
-    except ClientError as error:
-        if error_code(error) != NOT_FOUND:
-            raise
-        return None
-    return found
+    reply = aws.if_there(NOT_FOUND, "eks", f"Describe{noun}", **names)
+    return dict(reply[noun[0].lower() + noun[1:]]) if reply else None
+
+
+def nodegroups_of(aws: Aws, cluster: str) -> Iterator[Json]:
+    for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
+        if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):
+            yield found
+
+
+def name_in(resource: str) -> str:
+    """The cluster's, in its own ARN or a nodegroup's."""
+    return resource.split("/")[1]
+
+
+def cluster_called(request: LoggedRequest) -> str:
+    """The ARN. A record has the name as the URL does, and some have it as the SDK does."""
+    name = request.params["clusterName"].text or request.params["name"].text
+    return request.arn("eks", f"cluster/{name}") if name else ""
+
+
+def nodegroup_called(request: LoggedRequest) -> str:
+    # A nodegroup's ARN ends in an id that requests do not have.
+    cluster, name = request.params["clusterName"].text or request.params["name"].text, request.params["nodegroupName"]
+    return f"{cluster}/{name.text}" if name else ""
 
 
 class EksKind(Kind):
     noun: str
     batch = 100  # One call each.
     indexed, vital = False, True
+    loss = "Its nodes, and the pods on them, {were} lost with it."
     errors: ClassVar = {
         # One update at a time, even while the status is ACTIVE.
         "ResourceInUseException": Failure.RETRYABLE,
         # Only the message tells an update that would change nothing from an invalid one.
         "InvalidParameterException:already at the desired configuration": Failure.CONFLICT,
         "InvalidParameterException:No changes needed": Failure.CONFLICT,
+        "ResourceContention": Failure.RETRYABLE,  # Auto Scaling's.
+        "ScalingActivityInProgress": Failure.RETRYABLE,
     }
 
     def names(self, arn: str) -> dict[str, str]:
@@ -119,7 +113,7 @@ class EksKind(Kind):
         return (found for arn in resources if (found := described(aws, self.noun, **self.names(arn))))
 
     def cluster_of(self, resource: str) -> str:
-        return resource.split("/")[1]
+        return name_in(resource)
 
     def send(self, aws: Aws, step: Step, attempt: str) -> Sent:
         if not step.starts_update:

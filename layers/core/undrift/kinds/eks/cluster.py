@@ -1,6 +1,7 @@
 """EKS clusters: endpoint access, hybrid networks, logging and the like, always changed in place."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from ipaddress import IPv4Network, ip_network
 from itertools import combinations
 from typing import ClassVar, NamedTuple
@@ -15,13 +16,18 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
+    Unmapped,
     born,
     called,
     deletion,
+    on_removal,
+    swaps,
     switched_off,
 )
+from undrift.kinds.ec2.base import Group, SubnetId
 from undrift.kinds.ec2.rules import INTERNET
-from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, cluster_names, described, eks_arn, eks_tags
+from undrift.kinds.eks.base import EksKind, cluster_called, cluster_names, described, eks_arn, eks_tags
+from undrift.kinds.settings import SETTING_PHRASES, Setting
 from undrift.kinds.tags import added_map, initial_tags
 from undrift.kinds.values import one_of, switch
 from undrift.model.event import UNSHOWN, Effect
@@ -29,7 +35,7 @@ from undrift.model.finding import FindingKind
 from undrift.model.incident import Change
 from undrift.model.packets import canonical_cidr, overlap
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import Items, Live, Refused, changed, section_of
+from undrift.model.resource import Items, Live, Refused, changed, section_of, within
 
 PUBLIC, PRIVATE = "settings/endpoint_public_access", "settings/endpoint_private_access"
 PUBLIC_CIDRS = "settings/public_access_cidrs"
@@ -39,6 +45,7 @@ AUTHENTICATION = "settings/authentication_mode"
 
 UNSET = {NODES: "", PODS: "", PUBLIC_CIDRS: "", PROTECTION: "false"}
 REMOTE = {NODES: "remoteNodeNetworks", PODS: "remotePodNetworks"}
+PLACEMENT = {"groups": "securityGroupIds", "subnets": "subnetIds"}  # Of the control plane's interfaces.
 LOG_TYPES = ("api", "audit", "authenticator", "controllerManager", "scheduler")
 HYBRID_RANGES = [IPv4Network(c) for c in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
 
@@ -84,6 +91,7 @@ def _given(config: Fields) -> dict[str, str | None]:
     items: dict[str, str | None] = {ref: field.text for ref, field in scalars.items() if field.text}
     if vpc["publicAccessCidrs"]:
         items[PUBLIC_CIDRS] = _cidrs(" ".join(cidr.text for cidr in vpc["publicAccessCidrs"].each()))
+    items |= {f"{section}/{member.text}": "" for section, name in PLACEMENT.items() for member in vpc[name].each()}
     for ref, name in REMOTE.items():
         # An omitted list stays as it is, and an empty one is cleared.
         if remote[name].data is not None:
@@ -110,16 +118,17 @@ def _parse_settings(found: Json) -> Reading:
     return Reading(UNSET | _present(found, "settings"), details=(network,))
 
 
-def _cluster(request: LoggedRequest) -> str:
-    name = request.params["name"].text
-    return request.arn("eks", f"cluster/{name}") if name else ""
-
-
 def _created(request: LoggedRequest) -> Iterator[Effect]:
     # The reply describes the cluster, with the defaults that the request left out.
     reply = request.response["cluster"]
     settings = {**(UNSET if reply else {}), **_given(request.params), **_given(reply)}
-    yield born(_cluster(request), settings | initial_tags(added_map(request.params["tags"])), "logging", "tags")
+    yield born(
+        cluster_called(request),
+        settings | initial_tags(added_map(request.params["tags"])),
+        "logging",
+        "tags",
+        *PLACEMENT,
+    )
 
 
 def _updated(request: LoggedRequest) -> Iterator[Effect]:
@@ -127,11 +136,19 @@ def _updated(request: LoggedRequest) -> Iterator[Effect]:
     try:
         wrote = _given(request.params)
     except ValueError:
-        yield Effect(_cluster(request), vague=True, update=update)
+        yield Effect(cluster_called(request), vague=True, update=update)
         return
     if PUBLIC in wrote:  # Switching the endpoint may reset its CIDRs, and the two are repaired together.
         wrote.setdefault(PUBLIC_CIDRS, UNSHOWN)
-    yield Effect(_cluster(request), wrote, update=update)
+    vpc = request.params["resourcesVpcConfig"]
+    replaced = tuple(section for section, name in PLACEMENT.items() if vpc[name].data is not None and _places(vpc))
+    yield Effect(cluster_called(request), wrote, cleared=replaced, update=update)
+
+
+def _places(vpc: Fields) -> bool:
+    """Some clients send both lists empty with an update of the endpoint, which leaves them as they are."""
+    endpoint = any(vpc[name] for name in ("endpointPublicAccess", "endpointPrivateAccess", "publicAccessCidrs"))
+    return not endpoint or any(vpc[name] for name in PLACEMENT.values())
 
 
 def _endpoint(target: Items) -> Json:
@@ -143,6 +160,10 @@ def _endpoint(target: Items) -> Json:
     if target[PUBLIC] == "true":
         config["publicAccessCidrs"] = target[PUBLIC_CIDRS].split()
     return {"resourcesVpcConfig": config}
+
+
+def _placement(target: Items) -> Json:
+    return {"resourcesVpcConfig": {name: sorted(within(target, section)) for section, name in PLACEMENT.items()}}
 
 
 def _remote(target: Items) -> Json:
@@ -211,8 +232,30 @@ def _obstacle(ref: str, found: str | None, want: str | None) -> str:
     return "EKS changes the authentication mode in one direction only" if ref == AUTHENTICATION else ""
 
 
+class Missing(NamedTuple):
+    """The groups and subnets that the control plane is to have, and that no longer exist."""
+
+    ids: frozenset[str] = frozenset()
+
+
+def _prepare_placement(aws: Aws, live: Live, target: Items) -> Live:
+    if not any(section_of(ref) in PLACEMENT for ref in changed(live.items, target)):
+        return live
+    groups, subnets = (within(target, section).keys() for section in PLACEMENT)
+    found = {g["GroupId"] for g in aws.describe("DescribeSecurityGroups", "SecurityGroups", "group-id", groups)}
+    found |= {subnet["SubnetId"] for subnet in aws.describe("DescribeSubnets", "Subnets", "subnet-id", subnets)}
+    return Reading({}, details=(Missing(frozenset({*groups, *subnets} - found)),)).added_to(live)
+
+
+def _unplaceable(live: Live, target: Items) -> str:
+    """The call replaces both lists, so it is made whole or not at all."""
+    if gone := live.detail(Missing).ids:
+        return f"{min(gone)} no longer exists"
+    return "the control plane needs two subnets" if len(within(target, "subnets")) < 2 else ""
+
+
 def _plan(live: Live, target: Items) -> Plan:
-    """One chain for settings and logging alike: EKS runs one update at a time."""
+    """One chain for every section that it writes: EKS runs one update at a time."""
     differing = set(changed(live.items, target))
     unfixable = {ref: why for ref in differing if (why := _obstacle(ref, None, None))}
     if target.get(PUBLIC) == "false" and PUBLIC_CIDRS in differing and PUBLIC not in differing:
@@ -220,9 +263,13 @@ def _plan(live: Live, target: Items) -> Plan:
     reopens = PUBLIC in differing and target[PUBLIC] == live.baseline.get(PUBLIC) == "true"
     if reopens and live.baseline.get(PUBLIC_CIDRS, target[PUBLIC_CIDRS]) != target[PUBLIC_CIDRS]:
         unfixable[PUBLIC] = "the endpoint would reopen to other CIDRs than the baseline's"
+    moved = tuple(sorted(ref for ref in differing if section_of(ref) in PLACEMENT))
+    if moved and (why := _unplaceable(live, target)):
+        unfixable |= dict.fromkeys(moved, why)
+    urgent, *others = UPDATE_TYPES.items()
     steps = [
         Step("eks", UPDATE.name, KIND.names(live.resource) | params(target), refs, starts_update=True)
-        for covered, params in UPDATE_TYPES.items()
+        for covered, params in (urgent, (moved, _placement), *others)
         if (refs := tuple(ref for ref in covered if ref in differing and ref not in unfixable))
     ]
     return Plan([steps] if steps else [], unfixable)
@@ -233,6 +280,7 @@ def _opens_endpoint(change: Change, live: Live, target: Items) -> bool:
     return change.ref == PUBLIC_CIDRS and not added.isdisjoint(INTERNET)
 
 
+DELETABLE = switched_off("deletable", "Deletion protection", PROTECTION)
 HAZARDS = (
     Hazard(
         "public-endpoint",
@@ -246,7 +294,7 @@ HAZARDS = (
         "The cluster's API endpoint {was} opened to the whole internet.",
         _opens_endpoint,
     ),
-    switched_off("deletable", "Deletion protection", PROTECTION),
+    DELETABLE,
 )
 NOT_LOGGED = Hazard(
     "not-logged", FindingKind.RISK, "The {key} log {was} turned off.", lambda change, *_: change.after is None
@@ -268,6 +316,7 @@ SETTINGS = Section(
     inactive=_inactive,
     obstacle=_obstacle,
     hazards=HAZARDS,
+    consequences=(DELETABLE,),
     thing=lambda ref: PUBLIC if ref in (PRIVATE, PUBLIC_CIDRS) else ref,
 )
 LOGGING = Section(
@@ -281,17 +330,51 @@ LOGGING = Section(
     plan=_plan,
     writes=("eks:UpdateClusterConfig",),
     hazards=(NOT_LOGGED,),
+    consequences=(NOT_LOGGED,),
 )
+
+
+def _placed(section: str, item: type[Item], noun: str) -> Section:
+    words = f"The control plane {{was}} taken out of {noun} {{key}}, by which it may reach nodes."
+    return Section(
+        section,
+        item,
+        Shape.LIST,
+        called(noun),
+        terraform=Unmapped("The provider updates these in place, and no pin rests on them."),
+        calls=(UPDATE,),
+        parse=lambda found: Reading(_present(found, section)),
+        plan=_plan,
+        edition=2,
+        reads=("ec2:DescribeSecurityGroups", "ec2:DescribeSubnets"),
+        writes=("eks:UpdateClusterConfig",),
+        consequences=(on_removal("control-plane-moved", FindingKind.RISK, words),),
+        thing=section_of,
+        cuts=swaps(section),
+    )
 
 
 class EksCluster(EksKind):
     name, noun = "EKS cluster", "Cluster"
     pattern, arn, label = eks_arn(r"cluster/[\w-]+"), "eks:cluster/", "{path[1]}"
     link = "eks/home?region={region}#/clusters/{path[1]}"
-    sections = (SETTINGS, LOGGING, eks_tags("aws_eks_cluster"))
     creations = (Call("eks", "CreateCluster", _created),)
-    deletions = (deletion("eks", "DeleteCluster", _cluster),)
+    deletions = (deletion("eks", "DeleteCluster", cluster_called),)
     reads = ("eks:DescribeCluster", "eks:DescribeUpdate", "eks:ListClusters")
+    batch = 5  # Each takes a call or two for every access entry, add-on and pod identity.
+    is_cluster = reusable = True
+
+    @cached_property
+    def sections(self) -> tuple[Section, ...]:  # type: ignore[override]
+        # A repair of another kind should not wait for these imports.
+        from undrift.kinds.eks import access, addons, pod_identity, versions
+
+        placement = _placed("groups", Group, "security group"), _placed("subnets", SubnetId, "subnet")
+        inside = versions.OF_CLUSTER, access.ENTRIES, access.POLICIES, addons.ADDONS, pod_identity.POD_IDENTITY
+        return SETTINGS, LOGGING, *placement, *inside, eks_tags("aws_eks_cluster")
+
+    def prepare(self, aws: Aws, live: Live, target: Items) -> Live:
+        return _prepare_placement(aws, super().prepare(aws, live, target), target)
 
     def names(self, arn: str) -> dict[str, str]:
         return {"name": arn.partition("/")[2]}

@@ -1,10 +1,12 @@
 """EKS managed nodegroups: size bounds, labels and taints. The current size is the autoscaler's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
-from undrift.aws.clients import Aws, Json
+from msgspec.structs import replace
+
+from undrift.aws.clients import Aws, Json, batches
 from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.autoscaling.scaling_group import scaling_groups
 from undrift.kinds.base import (
@@ -20,15 +22,18 @@ from undrift.kinds.base import (
     called,
     items_of,
 )
-from undrift.kinds.eks.base import SETTING_PHRASES, EksKind, Setting, described, eks_arn, eks_tags
+from undrift.kinds.controllers import is_eks
+from undrift.kinds.eks import access, versions
+from undrift.kinds.eks.base import EksKind, eks_arn, eks_tags, nodegroup_called, nodegroups_of
 from undrift.kinds.eks.cluster import EksCluster
+from undrift.kinds.settings import SETTING_PHRASES, Setting
 from undrift.kinds.tags import added_map, initial_tags
 from undrift.model.event import Effect
 from undrift.model.finding import FindingKind
 from undrift.model.incident import Change
 from undrift.model.packets import whole
 from undrift.model.plan import Plan, Step
-from undrift.model.resource import Items, Live, Refused, changed, key_of, section_of, within
+from undrift.model.resource import Baseline, Items, Live, Refused, changed, key_of, section_of, within
 
 BOUNDS = {"settings/min_size": "minSize", "settings/max_size": "maxSize"}
 MIN, MAX = BOUNDS
@@ -88,12 +93,36 @@ class CurrentSize(NamedTuple):
     reported: int  # By EKS, which copies it from the Auto Scaling groups only from time to time.
     nodes: int
     groups: tuple[str, ...]
+    bounds: Items  # The nodegroup's own.
+    counted: bool = False  # Whether `nodes` is what the groups say.
 
 
 def _parse_bounds(found: Json) -> Reading:
     size, groups = found["scalingConfig"]["desiredSize"], found.get("resources", {}).get("autoScalingGroups", ())
-    current = CurrentSize(size, size, tuple(group["name"] for group in groups))
-    return Reading(_bounds(Fields(found["scalingConfig"])), details=(current,))
+    bounds = _bounds(Fields(found["scalingConfig"]))
+    return Reading(bounds, details=(CurrentSize(size, size, tuple(group["name"] for group in groups), bounds),))
+
+
+def _fetch_bounds(aws: Aws, lives: Mapping[str, Live]) -> dict[str, Reading]:
+    """A bound that was lowered in the Auto Scaling group is the one in force, whatever EKS still reports.
+
+    One that is higher there is not: EKS raises the maximum itself while it replaces nodes.
+    """
+    names = batches((name for live in lives.values() for name in live.detail(CurrentSize).groups), 50)
+    found = {g["AutoScalingGroupName"]: g for part in names for g in scaling_groups(aws, AutoScalingGroupNames=part)}
+    readings = {}
+    for resource, live in lives.items():
+        size = live.detail(CurrentSize)
+        groups = [found[name] for name in size.groups if name in found]
+        held = _bounds(Fields(groups[0])) if len(groups) == 1 else {}
+        lower = {ref: value for ref, value in held.items() if int(value) < int(size.bounds[ref])}
+        readings[resource] = Reading(lower, details=(_counted(size, groups),))
+    return readings
+
+
+def _counted(size: CurrentSize, groups: list[Json]) -> CurrentSize:
+    nodes = sum(group["DesiredCapacity"] for group in groups) if groups else size.reported
+    return size._replace(nodes=nodes, counted=True)
 
 
 def _prepare(aws: Aws, live: Live, target: Items) -> Live:
@@ -101,11 +130,10 @@ def _prepare(aws: Aws, live: Live, target: Items) -> Live:
     size = live.detail(CurrentSize)
     resizes = int(target[MAX]) < int(live.items[MAX]) or int(target[MIN]) > size.reported
     evicts = any(_evicts(Change(ref, None, target.get(ref))) for ref in changed(live.items, target))
-    if not size.groups or not (resizes or (evicts and not size.reported)):
+    if size.counted or not size.groups or not (resizes or (evicts and not size.reported)):
         return live
     groups = list(scaling_groups(aws, AutoScalingGroupNames=list(size.groups)))
-    nodes = sum(group["DesiredCapacity"] for group in groups) if groups else size.reported
-    return Reading({}, details=(size._replace(nodes=nodes),)).added_to(live)
+    return Reading({}, details=(_counted(size, groups),)).added_to(live)
 
 
 def _evicts(change: Change) -> bool:
@@ -128,12 +156,6 @@ def _parse_labels(found: Json) -> Reading:
 
 def _parse_taints(found: Json) -> Reading:
     return Reading(_taints(Fields(found.get("taints"))))
-
-
-def _name(request: LoggedRequest) -> str:
-    # A nodegroup's ARN ends in an id that requests do not have.
-    cluster, name = request.params["clusterName"].text or request.params["name"].text, request.params["nodegroupName"]
-    return f"{cluster}/{name.text}" if name else ""
 
 
 def _created(request: LoggedRequest) -> Iterator[Effect]:
@@ -160,7 +182,21 @@ def _updated(request: LoggedRequest) -> Iterator[Effect]:
     except ValueError:
         vague = True
     update = request.response["update"]["id"].text
-    yield Effect(_name(request), wrote, vague=vague, update=update, among=request.arn("eks", "nodegroup/"))
+    yield Effect(nodegroup_called(request), wrote, vague=vague, update=update, among=request.arn("eks", "nodegroup/"))
+
+
+def _group_updated(request: LoggedRequest) -> Iterator[Effect]:
+    wrote: dict[str, str | None] = {**_bounds(request.params)}
+    yield Effect(request.params["autoScalingGroupName"].text, wrote, among=request.arn("eks", "nodegroup/"))
+
+
+def _raise_group(live: Live, target: Items, refs: list[str]) -> list[Step]:
+    """If the nodegroup's own bounds are right, only its group is behind, and EKS has nothing to update."""
+    size, bounds = live.detail(CurrentSize), tuple(ref for ref in refs if ref in BOUNDS)
+    if not bounds or any(target[ref] != size.bounds[ref] for ref in bounds):
+        return []
+    params = {"AutoScalingGroupName": size.groups[0]} | {f"M{BOUNDS[ref][1:]}": int(target[ref]) for ref in bounds}
+    return [Step("autoscaling", RESIZE.name, params, bounds)]
 
 
 def _update(live: Live, target: Items, refs: list[str]) -> Json:
@@ -194,13 +230,15 @@ def _plan(live: Live, target: Items) -> Plan:
     added = {ref.rpartition(":")[0] for ref in refs if section_of(ref) == "taints" and ref in target}
     later = [ref for ref in refs if ref not in target and ref.rpartition(":")[0] in added]
     now = [ref for ref in refs if ref not in later and ref not in unfixable]
+    raising = _raise_group(live, target, now)
+    now = [ref for ref in now if not (raising and ref in BOUNDS)]
     names = KIND.names(live.resource)
     steps = [
         Step("eks", "UpdateNodegroupConfig", names | _update(live, target, part), tuple(part), starts_update=True)
         for part in (now, later)
         if part
     ]
-    return Plan([steps] if steps else [], unfixable)
+    return Plan([chain for chain in (raising, steps) if chain], unfixable)
 
 
 def _validate_bounds(aws: Aws, live: Live, items: Items) -> None:
@@ -214,10 +252,13 @@ def _validate_taints(aws: Aws, live: Live, items: Items) -> None:
         raise Refused("a nodegroup holds at most 50 taints", ref="taints")
 
 
+UPDATE = Call("eks", "UpdateNodegroupConfig", _updated)
+RESIZE = Call("autoscaling", "UpdateAutoScalingGroup", _group_updated, unless=is_eks)
+LOWERED = Hazard("less-headroom", FindingKind.RISK, "The nodegroup's {key} {was} lowered {subject}.", _lowers)
 _section = partial(
     Section,
     terraform=("aws_eks_node_group",),
-    calls=(Call("eks", "UpdateNodegroupConfig", _updated),),
+    calls=(UPDATE,),
     plan=_plan,
     writes=("eks:UpdateNodegroupConfig",),
 )
@@ -227,15 +268,19 @@ SETTINGS = _section(
     Shape.MAP,
     SETTING_PHRASES,
     terraform=Unmapped("A plan can change a bound but not remove it, and no path rests on one."),
+    calls=(UPDATE, RESIZE),
     parse=_parse_bounds,
+    fetch=_fetch_bounds,
+    resize_writes=("autoscaling:UpdateAutoScalingGroup",),
     listed_only=True,
     prepare=_prepare,
     reads=("autoscaling:DescribeAutoScalingGroups",),
     validate=_validate_bounds,
     hazards=(
         Hazard("removes-nodes", FindingKind.CAPACITY, "The nodegroup {was} cut {subject}.", _removes_nodes),
-        Hazard("less-headroom", FindingKind.RISK, "The nodegroup's {key} {was} lowered {subject}.", _lowers),
+        LOWERED,
     ),
+    consequences=(LOWERED,),
 )
 LABELS = _section("labels", Label, Shape.MAP, called("label"), parse=_parse_labels)
 EVICTS = Hazard(
@@ -260,9 +305,11 @@ class Nodegroup(EksKind):
     name, noun = "nodegroup", "Nodegroup"
     pattern, arn, label = eks_arn(r"nodegroup/[\w-]+/[\w-]+/[\w-]+"), "eks:nodegroup/", "{path[1]}/{path[2]}"
     link = "eks/home?region={region}#/clusters/{path[1]}/nodegroups/{path[2]}"
-    sections = (SETTINGS, LABELS, TAINTS, eks_tags("aws_eks_node_group"))
+    sections = (SETTINGS, LABELS, TAINTS, versions.OF_NODEGROUP, access.OF_NODES, eks_tags("aws_eks_node_group"))
     creations = (Call("eks", "CreateNodegroup", _created),)
-    deletions = (Call("eks", "DeleteNodegroup", lambda r: [Effect(_name(r), among=r.arn("eks", "nodegroup/"))]),)
+    deletions = (
+        Call("eks", "DeleteNodegroup", lambda r: [Effect(nodegroup_called(r), among=r.arn("eks", "nodegroup/"))]),
+    )
     reads = ("eks:DescribeNodegroup", "eks:DescribeUpdate", "eks:ListNodegroups")
 
     def names(self, arn: str) -> dict[str, str]:
@@ -272,13 +319,16 @@ class Nodegroup(EksKind):
     def identify(self, described: Json) -> Live:
         name, status = f"{described['clusterName']}/{described['nodegroupName']}", described["status"]
         busy = status in ("CREATING", "UPDATING")
-        return Live(described["nodegroupArn"], {}, names=(name,), busy=busy, deleting=status == "DELETING")
+        groups = (group["name"] for group in described.get("resources", {}).get("autoScalingGroups", ()))
+        return Live(described["nodegroupArn"], {}, names=(name, *groups), busy=busy, deleting=status == "DELETING")
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        for cluster in map(self.cluster_of, EksCluster().find(aws, vpc)):
-            for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
-                if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):
-                    yield found["nodegroupArn"]
+        clusters = map(self.cluster_of, EksCluster().find(aws, vpc))
+        return [found["nodegroupArn"] for cluster in clusters for found in nodegroups_of(aws, cluster)]
+
+    def adopt(self, live: Live) -> Baseline:
+        """EKS adds the nodes' access entry when it will, so that is no drift. Once there, it must stay."""
+        return super().adopt(replace(live, others=live.others - {ref for ref in live.others if access.is_entry(ref)}))
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
         return cluster.nodegroups

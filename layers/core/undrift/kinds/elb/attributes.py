@@ -1,7 +1,7 @@
 """A load balancer's attributes. Only those that its baseline lists are guarded."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from undrift.aws.clients import Aws, batches
 from undrift.aws.fields import LoggedRequest
@@ -48,7 +48,7 @@ def _modified(request: LoggedRequest) -> Iterator[Effect]:
         )
 
 
-def _fetch(aws: Aws, arns: Sequence[str]) -> dict[str, Reading]:
+def _fetch(aws: Aws, arns: Collection[str]) -> dict[str, Reading]:
     listed = {arn: aws.call("elbv2", "DescribeLoadBalancerAttributes", LoadBalancerArn=arn) for arn in arns}
     return {
         arn: Reading({f"attributes/{pair['Key']}": pair.get("Value", "") for pair in reply["Attributes"]})

@@ -1,23 +1,23 @@
 """Application, network and gateway load balancers: the web ACL, security groups and listed attributes."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json, batches, error_code, halving
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Footprint, Item, Kind, Reading, Section, Selector, Shape, born, called, deletion
+from undrift.kinds.base import Call, Footprint, Kind, Reading, Section, Selector, Shape, born, called, deletion, swaps
 from undrift.kinds.controllers import BALANCER_CONTROLLER, controller_owned, tagged_for
-from undrift.kinds.ec2.base import ec2_id
+from undrift.kinds.ec2.base import Group
 from undrift.kinds.elb.attributes import ATTRIBUTES, worth_listing
 from undrift.kinds.elb.web_acl import ABSENT, ATTACHED, ELB, WEB_ACL, takes_one
 from undrift.kinds.tags import TAGS, Tagging, added, removed, tag_calls, tag_items, tag_list, tag_reading, tagged
 from undrift.model.event import Effect
 from undrift.model.incident import Caller
 from undrift.model.plan import Failure, Plan, Step
-from undrift.model.resource import Baseline, Items, Live, Refused, changed, section_of, within
+from undrift.model.resource import Baseline, Items, Live, changed, section_of, within
 
 TERRAFORM = ("aws_lb", "aws_alb")
 BATCH = 20  # ARNs in a describe call.
@@ -33,15 +33,6 @@ TAGGING = Tagging(
 )
 
 
-class Group(Item, frozen=True):
-    id: str
-
-    def text(self) -> tuple[str, str]:
-        if not re.fullmatch(ec2_id("sg"), group := self.id.strip().lower()):
-            raise Refused(f"{self.id!r} is not a security group id")
-        return group, ""
-
-
 def _arn(request: LoggedRequest) -> str:
     return request.params["loadBalancerArn"].text
 
@@ -55,7 +46,7 @@ def _groups_set(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(_arn(request), groups, cleared=("security_groups",))
 
 
-def _described(aws: Aws, operation: str, key: str, field: str, arns: Sequence[str]) -> Iterator[Json]:
+def _described(aws: Aws, operation: str, key: str, field: str, arns: Collection[str]) -> Iterator[Json]:
     """One missing ARN fails the whole call, so a batch that fails is split."""
 
     def missing(error: Exception) -> bool:
@@ -89,12 +80,6 @@ def _plan_groups(live: Live, target: Items) -> Plan:
     return Plan([[Step("elbv2", "SetSecurityGroups", params, refs)]])
 
 
-def _groups_cut(live: Items, target: Items, baseline: Items) -> bool:
-    """The groups' rules are not read: any group that goes may stand in for one that is still missing."""
-    have, want, base = (within(items, "security_groups").keys() for items in (live, target, baseline))
-    return bool(have - want and base - want)
-
-
 SECURITY_GROUPS = Section(
     "security_groups",
     Group,
@@ -106,11 +91,11 @@ SECURITY_GROUPS = Section(
     plan=_plan_groups,
     reads=("ec2:GetSecurityGroupsForVpc",),  # ELB checks the groups with its caller's rights.
     writes=(f"{ELB}:SetSecurityGroups",),
-    cuts=_groups_cut,
+    cuts=swaps("security_groups"),
 )
 
 
-def _fetch_tags(aws: Aws, arns: Sequence[str]) -> dict[str, Reading]:
+def _fetch_tags(aws: Aws, arns: Collection[str]) -> dict[str, Reading]:
     described = _described(aws, "DescribeTags", "TagDescriptions", "ResourceArns", arns)
     return {tags["ResourceArn"]: tag_reading(tag_items(tags.get("Tags"))) for tags in described}
 
@@ -152,7 +137,6 @@ class LoadBalancer(Kind):
     pattern = rf"arn:aws[a-z-]*:{ELB}:[a-z0-9-]+:\d{{12}}:loadbalancer/(?:app|net|gwy)/[\w-]+/\w+"
     arn, label = f"{ELB}:loadbalancer/", "{path[1]}/{path[2]}"
     link = "ec2/home?region={region}#LoadBalancer:loadBalancerArn={id}"
-    sections = (WEB_ACL, SECURITY_GROUPS, ATTRIBUTES, BALANCER_TAGS)
     creations = (Call(ELB, "CreateLoadBalancer", _created),)
     deletions = (deletion(ELB, "DeleteLoadBalancer", _arn),)
     reads = (f"{ELB}:DescribeLoadBalancers",)
@@ -160,6 +144,12 @@ class LoadBalancer(Kind):
     errors: ClassVar = {"WAFUnavailableEntityException": Failure.RETRYABLE, ABSENT: Failure.RETRYABLE}
     batch = 100  # WAF answers one lookup a second.
     indexed = False
+
+    @cached_property
+    def sections(self) -> tuple[Section, ...]:  # type: ignore[override]
+        from undrift.kinds.elb.listeners import LISTENERS  # A repair of another kind should not wait for this import.
+
+        return WEB_ACL, SECURITY_GROUPS, ATTRIBUTES, LISTENERS, BALANCER_TAGS
 
     def describe(self, aws: Aws, resources: Sequence[str]) -> Iterable[Json]:
         return _described(aws, "DescribeLoadBalancers", "LoadBalancers", "LoadBalancerArns", resources)
@@ -173,7 +163,11 @@ class LoadBalancer(Kind):
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
         own = [(balancer, tags) for balancer, tags in _with_tags(aws, cluster.vpc) if tagged_for(cluster.name, tags)]
         cluster.groups.update(group for balancer, _ in own for group in balancer.get("SecurityGroups", ()))
+        cluster.balancers.update(balancer["LoadBalancerArn"] for balancer, _ in own)
         return _guardable(own)
+
+    def lacking(self, baseline: Baseline) -> list[str]:
+        return [] if baseline.sections == ("web_acl",) else super().lacking(baseline)
 
     def owned_by(self, baseline: Baseline, caller: Caller) -> bool:
         """`adopt` guards only the web ACL of a controller's. Its user agent can spare no other an alert."""
@@ -184,14 +178,15 @@ class LoadBalancer(Kind):
         """A controller keeps rewriting all but the web ACL. Having no web ACL is not worth enforcing."""
         pins = (ATTACHED,) if ATTACHED in live.items else ()
         sections: tuple[str, ...] = ("web_acl",) if pins else ()
-        if not controller_owned(live.items):
-            sections += ("security_groups", "attributes", "tags")
+        whole = super().adopt(live)
+        if not controller_owned(live.items) and "tags" not in live.denied:
+            sections += tuple(name for name in whole.sections if name != "web_acl")
         items = {
             ref: value
-            for ref, value in super().adopt(live).items.items()
+            for ref, value in whole.items.items()
             if section_of(ref) in sections and (section_of(ref) != "attributes" or worth_listing(ref, live.items))
         }
-        return Baseline(live.resource, sections, items, pins=pins)
+        return Baseline(live.resource, sections, items, pins=pins, unread=whole.unread)
 
 
 KIND = LoadBalancer()

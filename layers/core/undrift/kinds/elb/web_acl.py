@@ -1,7 +1,7 @@
 """The WAFv2 web ACL of a load balancer. A baseline leaves it unguarded, requires none, or names one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Self
 
 from botocore.exceptions import ClientError
@@ -44,12 +44,12 @@ def _associated(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(request.params["resourceArn"].text, {ATTACHED: request.params["webACLArn"].text or UNSHOWN})
 
 
-def _fetch(aws: Aws, balancers: Sequence[str]) -> dict[str, Reading]:
-    acls = _attached(aws, [arn for arn in balancers if takes_one(arn)])
+def _fetch(aws: Aws, balancers: Collection[str]) -> dict[str, Reading]:
+    acls = attached(aws, [arn for arn in balancers if takes_one(arn)])
     return {arn: Reading({ATTACHED: acls[arn]} if arn in acls else {}) for arn in balancers}
 
 
-def _attached(aws: Aws, balancers: Sequence[str]) -> dict[str, str]:
+def attached(aws: Aws, balancers: Sequence[str]) -> dict[str, str]:
     """Web ACLs by load balancer. Either lookup is held to one call a second, so the shorter list is walked."""
     acls = list(_web_acls(aws)) if len(balancers) > 1 else []
     if len(balancers) > 1 and len(acls) <= len(balancers):

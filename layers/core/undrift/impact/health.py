@@ -1,0 +1,68 @@
+"""What is wrong with a cluster as it stands, whatever caused it: blocked required paths, and EKS's health issues."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from botocore.exceptions import ClientError
+
+from undrift.aws.clients import Aws, Json, is_denied
+from undrift.impact.evaluate import Verdict
+from undrift.impact.survey import cluster_paths, vpc_of
+from undrift.kinds.eks.addons import addons_of
+from undrift.kinds.eks.base import described, name_in, nodegroups_of
+from undrift.model.finding import Code, Finding, FindingKind, merged
+
+MAX_REASON = 300
+NOT_RUNNING = ("CREATING", "PENDING", "DELETING")
+
+
+class Examination(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    denied: tuple[str, ...] = ()  # What may not be read, in words. It may hide other findings.
+
+
+def examine(aws: Aws, arn: str) -> Examination:
+    name = name_in(arn)
+    found = described(aws, "Cluster", name=name)
+    if not found or found["status"] in NOT_RUNNING:
+        return Examination()
+    parts = {
+        "its paths": _blocked(aws, found),
+        "its nodegroups' health": _of_nodegroups(aws, name),
+        "its add-ons' health": _of_addons(aws, name),
+    }
+    findings, denied = list(_issues(name, "", found)), []
+    for what, part in parts.items():
+        try:
+            findings += part
+        except ClientError as error:
+            if not is_denied(error):
+                raise
+            denied.append(what)
+    return Examination(merged(sorted(findings, key=lambda one: one.kind is not FindingKind.CUT)), tuple(denied))
+
+
+def _blocked(aws: Aws, cluster: Json) -> Iterator[Finding]:
+    name = cluster["name"]
+    for row in cluster_paths(aws, name) if vpc_of(cluster) else ():
+        if row.required and row.verdict is Verdict.BLOCKED:
+            places = tuple(sorted({*row.sources, *row.destinations}))
+            yield Finding(FindingKind.CUT, Code.BLOCKED, (), name, row.path, (row.service,), places, reason=row.reason)
+
+
+def _of_nodegroups(aws: Aws, cluster: str) -> Iterator[Finding]:
+    for nodegroup in nodegroups_of(aws, cluster):
+        yield from _issues(cluster, f"nodegroup {nodegroup['nodegroupName']}", nodegroup)
+
+
+def _of_addons(aws: Aws, cluster: str) -> Iterator[Finding]:
+    """An add-on's message can quote its configuration."""
+    for addon in addons_of(aws, cluster):
+        yield from _issues(cluster, f"add-on {addon['addonName']}", addon, quoted=False)
+
+
+def _issues(cluster: str, part: str, found: Json, quoted: bool = True) -> Iterator[Finding]:
+    for issue in found.get("health", {}).get("issues", ()) if found["status"] not in NOT_RUNNING else ():
+        reason, places = issue.get("message", "")[:MAX_REASON] if quoted else "", (part,) if part else ()
+        code = issue.get("code", "Unknown")
+        yield Finding(FindingKind.DEPENDENCY, Code.UNHEALTHY, (), cluster, code, places=places, reason=reason)

@@ -1,0 +1,1 @@
+"""The roles and the OIDC provider of a cluster."""

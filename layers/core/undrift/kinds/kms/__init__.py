@@ -1,0 +1,1 @@
+"""The key that encrypts a cluster's secrets."""
