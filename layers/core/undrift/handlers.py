@@ -14,7 +14,7 @@ from undrift.log import log
 from undrift.model import timers
 from undrift.model.event import Event
 from undrift.model.incident import State
-from undrift.storage.queue import Cover, ExtendPauses, Flush, Locate, Message, Ping, Recheck, Reopen, Sweep
+from undrift.storage.queue import Cover, Examine, ExtendPauses, Flush, Locate, Message, Ping, Recheck, Reopen, Sweep
 from undrift.storage.sweeps import hear_ping
 
 MAX_QUICK_RETRIES = 4
@@ -58,6 +58,8 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
             runtime.queue.send([Recheck(resource, failures=1)], timers.SOON)
     if any(_may_join(resource, event) for resource, its_events in events.items() for event in its_events):
         runtime.queue.send([ExtendPauses()])  # It may have joined a paused cluster.
+    if any(event.deletes and kind_of(resource).carries_paths for resource, its in events.items() for event in its):
+        runtime.queue.send([Examine()], timers.SOON)
     if errors:
         raise errors[0]
     return counts
@@ -110,15 +112,24 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
             from undrift.controller.restore import wake_restorable
 
             wake_restorable(runtime, vpc)
+        case Examine(cluster):
+            from undrift.controller.examine import on_examine
+
+            return Counts(Failures=int(not on_examine(runtime, cluster, deadline)))
         case Recheck(resource, failures):
-            try:
-                return _reconcile(runtime, resource, deadline, [])
-            except Exception as error:
-                # SQS would deliver it again only after its visibility timeout, which is many minutes.
-                if failures >= MAX_QUICK_RETRIES or not is_transient(error):
-                    raise
-                log.warning("Could not recheck", exc_info=True, extra={"resource": resource})
-                runtime.queue.send([Recheck(resource, failures + 1)], timers.SOON * 2**failures)
+            return _recheck(runtime, resource, failures, deadline)
+    return Counts()
+
+
+def _recheck(runtime: Runtime, resource: str, failures: int, deadline: float) -> Counts:
+    try:
+        return _reconcile(runtime, resource, deadline, [])
+    except Exception as error:
+        # SQS would deliver it again only after its visibility timeout, which is many minutes.
+        if failures >= MAX_QUICK_RETRIES or not is_transient(error):
+            raise
+        log.warning("Could not recheck", exc_info=True, extra={"resource": resource})
+        runtime.queue.send([Recheck(resource, failures + 1)], timers.SOON * 2**failures)
     return Counts()
 
 

@@ -1,7 +1,7 @@
 """The reads behind the gate, and the lease on the VPC that keeps them true until the write. `policy.gate` decides."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from undrift.impact.possible import after, may_cut
 from undrift.impact.protections import exposures, lost_protections, running_nodes
 from undrift.kinds.registry import kind_of
 from undrift.log import log
-from undrift.model.finding import Finding, FindingKind
+from undrift.model.finding import BREAKAGES, Finding
 from undrift.model.incident import Change
 from undrift.model.resource import Edits, Live
 from undrift.model.status import Guard
@@ -37,8 +37,9 @@ class Forecast:
     live: Live
     changes: dict[str, Change]
 
-    def __init__(self, runtime: Runtime, guard: Guard, deadline: float, requested: bool) -> None:
+    def __init__(self, runtime: Runtime, guard: Guard, deadline: float, requested: bool, vpc: str = "") -> None:
         self.runtime, self.guard, self.deadline, self.requested = runtime, guard, deadline, requested
+        self._given_vpc = vpc or guard.baseline.vpc
         self._lease = ExitStack()
         self._nodes = running_nodes(runtime.aws)
         self._leased = False
@@ -52,12 +53,29 @@ class Forecast:
         return self
 
     @cached_property
+    def _vpcs(self) -> list[str]:
+        """A resource that is in no VPC may serve several. The first is this one's, and `_elsewhere` has the rest."""
+        resource = self.guard.resource
+        return [self._given_vpc] if self._given_vpc else kind_of(resource).serves(self.runtime.aws, resource) or [""]
+
+    @cached_property
+    def _elsewhere(self) -> list["Forecast"]:
+        others = (Forecast(self.runtime, self.guard, self.deadline, self.requested, vpc) for vpc in self._vpcs[1:])
+        return [self._lease.enter_context(closing(other)) for other in others]
+
+    def _everywhere(self) -> Iterator["Forecast"]:
+        yield self
+        for other in self._elsewhere:
+            other.live, other.changes = self.live, self.changes
+            yield other
+
+    @cached_property
     def around(self) -> "Surroundings":
         from undrift.controller.surroundings import Surroundings  # Most repairs need not wait for this import.
 
         if self._failure:
             raise Unjudged(self._failure)
-        return Surroundings(self.runtime, self.guard.baseline.vpc, self.guard)
+        return Surroundings(self.runtime, self._vpcs[0], self.guard)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -77,14 +95,17 @@ class Forecast:
 
     def outages(self, refs: Collection[str]) -> list[Finding]:
         changes, live = self._some(refs), self.live
-        found = list(kind_of(live.resource).findings(changes, live, after(live, changes), FindingKind.CAPACITY))
+        found = list(kind_of(live.resource).findings(changes, live, after(live, changes), *BREAKAGES))
         if found or not may_cut(live, changes):
             return found
         with self.reading():
-            self._take_lease()
             own = {live.resource: on_the_network(live.resource, changes)}
-            # Where a path is down already, an automatic write waits instead: see `half_done_fixes`.
-            return self.around.losses(own) or (self.around.hidden_cuts(own) if self.requested else [])
+            return [found for forecast in self._everywhere() for found in forecast._losses(own)]
+
+    def _losses(self, own: dict[str, list[Change]]) -> list[Finding]:
+        self._take_lease()
+        # Where a path is down already, an automatic write waits instead: see `half_done_fixes`.
+        return self.around.losses(own) or (self.around.hidden_cuts(own) if self.requested else [])
 
     def _take_lease(self) -> None:
         """Whatever was read before the lease may have been overtaken by its last holder."""
@@ -92,7 +113,7 @@ class Forecast:
             return
         vars(self).pop("around", None)
         for _ in range(LEASE_TRIES):
-            if self._lease.enter_context(leased(self.runtime.table, f"gate/{self.guard.baseline.vpc}", self.deadline)):
+            if self._lease.enter_context(leased(self.runtime.table, f"gate/{self._vpcs[0]}", self.deadline)):
                 self._leased = True
                 return
             self.runtime.clock.sleep(LEASE_WAIT)
@@ -124,7 +145,8 @@ class Forecast:
             return {}
         try:
             with self.reading():
-                paths = self.around.still_blocked({self.live.resource: own})
+                blocked = [each.around.still_blocked({self.live.resource: own}) for each in self._everywhere()]
+                paths = {ref: path for its in blocked for ref, path in its.items()}
         except Unjudged as why:
             return dict.fromkeys(refs, str(why))
         left = paths.keys() - self.urgent(self.changes) if paths else ()

@@ -36,7 +36,7 @@ def note_gone(runtime: Runtime, guard: Guard, live: Live | None, now: float) -> 
         return trusts(baseline, caller) or kind.owned_by(baseline, caller)
 
     was_missing = bool(status.missing_since)
-    leaving = deletions.note_gone(guard, live, kind.vital, may_delete, now)
+    leaving = deletions.note_gone(guard, live, kind.losses(guard.resource), may_delete, now)
     if leaving and _hands_over(runtime, guard):
         if now < status.missing_since + timers.HAND_OVER:  # From then on, each sweep looks.
             status.adopt_at = now + timers.backoff(now - status.missing_since + timers.POLL)
@@ -153,13 +153,13 @@ def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], 
     if not trusted and any(status.items[ref].trusted is None for ref in claimed):
         return
     items = edited(old.items, newcomers.first_items(guard, drifts, claimed, trusted))
-    others = {ref: live.items[ref] for ref in live.others - items.keys()}
+    others = {ref: live.items[ref] for ref in live.others - items.keys() - {drift.ref for drift in drifts}}
     first = kind_of(guard.resource).adopt(replace(live, items=items | others))
     if not first.sections:  # A controller manages all that it has so far.
         return
     notes = {ref: note for ref, note in (old.notes | live.notes).items() if ref in first.items}
     guard.baseline = replace(
-        first, policy=old.policy, revision=old.revision + 1, notes=notes, vpc=old.vpc, names=old.names, born=old.born
+        first, policy=old.policy, revision=old.revision + 1, notes=notes, vpc=old.vpc, names=live.names, born=old.born
     )
     for drift in drifts:
         if first.items.get(drift.ref) == drift.found == guard.wanted(drift.ref):

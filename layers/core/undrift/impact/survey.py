@@ -94,8 +94,7 @@ def footprint(aws: Aws, name: str) -> Footprint:
     for endpoint in survey.endpoints:
         subnets.update(endpoint.get("SubnetIds", ()))
         groups.update(group_ids(endpoint))
-    nodegroups = [nodegroup["nodegroupArn"] for nodegroup in survey.nodegroups(name)]
-    return Footprint(name, found["arn"], survey.vpc, nodegroups, subnets, groups, survey.listing)
+    return Footprint(name, found, survey.vpc, survey.nodegroups(name), subnets, groups, set(), survey.listing)
 
 
 def _offered_to(name: str, subnet_tags: Items) -> bool:

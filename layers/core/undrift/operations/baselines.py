@@ -60,7 +60,7 @@ def adopt(
         for new, live in firsts
         if new.sections
     ]
-    _checked(runtime, revisions)
+    checked(runtime, revisions)
     for guard in guards.values():
         revisions += _revised(
             guard, replace(guard.baseline, policy=with_policy(guard.baseline.policy, mode, trust)), State.ADOPTED
@@ -110,7 +110,7 @@ def import_baselines(
             )
         else:
             revisions.append(_first(stamped, live, records.get(live.resource), State.IMPORTED, forgotten, now))
-    return _checked(runtime, revisions)
+    return checked(runtime, revisions)
 
 
 Taken = dict[str, tuple[Guard, dict[str, str | None], Items]]  # By resource: its record, its edits and their notes.
@@ -141,7 +141,7 @@ def accept(runtime: Runtime, guards: Iterable[Guard], progress: Progress = no_pr
             taken.setdefault(resource, (holder, {}, {}))[1][ref] = guard.wanted(ref) or ""
     revisions = [*_taking(taken), *_afresh(runtime, afresh)]
     _check_handed_over(revisions, owed)
-    return _checked(runtime, [*revisions, *_yielding(runtime, revisions)])
+    return checked(runtime, [*revisions, *_yielding(runtime, revisions)])
 
 
 def _taking(taken: Taken) -> list[Revision]:
@@ -265,7 +265,7 @@ def _policy_text(policy: Policy) -> str:
     )
 
 
-def _checked(runtime: Runtime, revisions: list[Revision]) -> list[Revision]:
+def checked(runtime: Runtime, revisions: list[Revision]) -> list[Revision]:
     new = {revision.resource: revision.new.baseline for revision in revisions if revision.new}
     for resource, baseline in new.items():
         if len(baseline.items) > MAX_ITEMS or len(pack(baseline)["B"]) > MAX_PACKED_BYTES:

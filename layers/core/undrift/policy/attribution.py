@@ -73,8 +73,9 @@ def claim_unread(guard: Guard, live: Live, sections: Collection[str], trusts: Tr
 def in_effect(events: Iterable[Event], ref: str, item: ItemStatus) -> list[Event]:
     """The calls that may still be in effect on this item: not undone by a repair, nor seen to be gone."""
     # Event times are cut down to whole seconds.
-    floor = max(item.clean_at - timers.SETTLE, item.repairs.journalled_at) - 1
-    return [event for event in events if event.done_at > floor and ref not in event.spent]
+    repaired, clean = item.repairs.journalled_at - 1, item.clean_at - timers.SETTLE - 1
+    later = (event for event in events if event.done_at > repaired and ref not in event.spent)
+    return [event for event in later if event.done_at > clean or event.effect.slow]
 
 
 def latest(events: Iterable[Event], ref: str) -> list[Event]:
@@ -125,7 +126,7 @@ def _find(events: list[Event], ref: str, guard: Guard, trusts: Trusts) -> Attrib
     if earlier and earlier.value == found and (resent or (earlier.exact and (unshown or outlived))):
         return replace(earlier, trusted=trusts(earlier.caller, ref))
 
-    exact = [event for event in last if event.wrote(ref) == found]
+    exact = [event for event in last if event.left(ref, found)]
     if last:
         suspects = exact or [event for event in last if event.wrote(ref) == UNSHOWN and found is not None]
     else:

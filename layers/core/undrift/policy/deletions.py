@@ -5,7 +5,7 @@ from math import inf
 
 from undrift.model import timers
 from undrift.model.event import Event
-from undrift.model.finding import Code, Culprit, Finding, FindingKind
+from undrift.model.finding import Finding
 from undrift.model.incident import Caller, Impact, State
 from undrift.model.resource import Live
 from undrift.model.status import Guard
@@ -49,7 +49,9 @@ def is_confirmed(guard: Guard, live: Live | None, now: float) -> bool:
     return bool(since) and now >= since + (timers.SOON if settled else timers.CONFIRM)
 
 
-def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable[[Caller], bool], now: float) -> bool:
+def note_gone(
+    guard: Guard, live: Live | None, losses: tuple[Finding, ...], may_delete: Callable[[Caller], bool], now: float
+) -> bool:
     """Reports the deletion, once. True if the resource is to be let go instead."""
     status, event, confirmed = guard.status, deletion(guard), is_confirmed(guard, live, now)
     status.missing_since, status.updates = status.missing_since or now, {}
@@ -64,9 +66,8 @@ def note_gone(guard: Guard, live: Live | None, vital: bool, may_delete: Callable
     for incident in status.incidents.values():
         if incident.changes:
             incident.detail = "The resource was deleted."
-    lost = Finding(FindingKind.CAPACITY, Code.DELETED, (Culprit(guard.resource, "", removed=True),))
     deleted = incidents.open_for_resource(guard, State.DELETED, status.missing_since, event, now)
-    deleted.impact = Impact((lost,) if vital else ())
+    deleted.impact = Impact(losses)
     if live and not live.deleting:
         made = [event for event in status.events if event.effect.born]
         incidents.open_for_resource(guard, State.REMADE, now, made[-1] if made else None, now)

@@ -89,7 +89,11 @@ def without_controllers(differences: list[Drift], live: Live, status: ResourceSt
         item = status.items.get(ref) or ItemStatus(clean_at=status.read_at.get(section_of(ref), 0))
         if item.drifting and ref not in status.others:
             return False
-        return not any(added_in_console(event, ref) for event in latest(in_effect(status.events, ref, item), ref))
+        last = latest(in_effect(status.events, ref, item), ref)
+        # A selecting item is followed into the baseline, so that it can be put back.
+        if drift.selecting and last and all(not e.caller.console and e.wrote(ref) == drift.found for e in last):
+            return False
+        return not any(added_in_console(event, ref) for event in last)
 
     return [drift for drift in differences if not hidden(drift)]
 
