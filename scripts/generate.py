@@ -1,4 +1,4 @@
-"""Writes what follows from the kinds' declarations: parts of template.yaml, the baseline files' schema, the kinds' index.
+"""Writes what follows from the kinds' declarations: their index, parts of template.yaml, and the files' schema.
 
 With `--check` it writes nothing, and fails if a file is stale.
 """

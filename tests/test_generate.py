@@ -1,5 +1,7 @@
 """`make generate`: what it writes from the declarations, and what it refuses."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -20,6 +22,9 @@ def copy(tmp_path, monkeypatch):
     schema = tmp_path / generate.SCHEMA.name
     schema.write_text(generate.SCHEMA.read_text())
     monkeypatch.setattr(generate, "SCHEMA", schema)
+    index = tmp_path / generate.INDEX.name
+    index.write_text(generate.INDEX.read_text())
+    monkeypatch.setattr(generate, "INDEX", index)
     return path
 
 
@@ -31,6 +36,7 @@ def with_web_acl(monkeypatch, **fields):
 def test_the_committed_template_is_current_and_fits():
     assert generate.filled(SOURCE) == SOURCE, "make generate"
     assert generate.oversized(SOURCE) == []
+    assert json.loads(generate.INDEX.read_text()) == generate.index(), "make generate"
 
 
 def test_a_stale_template_fails_the_check_and_is_rewritten_without_it(copy):
@@ -61,7 +67,7 @@ def test_a_pattern_that_would_be_too_large_is_refused(monkeypatch):
     more = (BALANCER.calls[0]._replace(name=f"SomeLongCallName{n}") for n in range(100))
     monkeypatch.setattr(BALANCER, "calls", (*BALANCER.calls, *more))
     (problem,) = generate.oversized(generate.filled(SOURCE))
-    assert problem.startswith("ChangeRule would have")
+    assert problem.startswith("ClusterRule would have")
 
 
 @pytest.mark.parametrize("reach", [WriteReach.FIX, WriteReach.REPORT])

@@ -4,7 +4,11 @@ A case gives the section at least one item, yields the resource's id, and then e
 The edit adds no protection, and reverting it does no harm, so nothing but the section's reach decides what follows.
 """
 
-from undrift_sandbox.estate import BUILDER
+import json
+
+from tests.catalogue import scenery
+from tests.catalogue.scenery import DEPLOYERS, own_balancer
+from undrift_sandbox.estate import BUILDER, NODE_ROLE
 
 CASES = {}  # By the kind's name and the section's.
 OFFICE = "10.99.0.0/16"
@@ -34,17 +38,6 @@ def retag(box, resource):
                 box.client("ec2", caller).create_tags(Resources=[resource], Tags=tags)
         if caller == BUILDER:
             yield resource
-
-
-def own_balancer(box):
-    """One that the cluster uses, and that no controller owns."""
-    (made,) = box.client("elbv2", BUILDER).create_load_balancer(
-        Name="own",
-        Subnets=box.estate.public_subnets,
-        SecurityGroups=[box.estate.alb_group],
-        Tags=[{"Key": f"kubernetes.io/cluster/{box.estate.cluster}", "Value": "shared"}],
-    )["LoadBalancers"]
-    return made["LoadBalancerArn"]
 
 
 case("VPC", "tags")(lambda box: retag(box, box.estate.vpc))
@@ -179,3 +172,174 @@ def deletion_protection_is_switched_off(box):
     protect("true", BUILDER)
     yield balancer
     protect("false", "console")
+
+
+@case("load balancer", "listeners")
+def another_listener(box):
+    balancer = own_balancer(box)
+    scenery.listener(box, balancer)
+    yield balancer
+    settings = {"Protocol": "HTTP", "Port": 8080, "DefaultActions": scenery.answer("200")}
+    box.client("elbv2").create_listener(LoadBalancerArn=balancer, **settings)
+
+
+def one_call(kind, section, resource, service, operation, params, first=lambda box: None):
+    """`resource` and `params` are functions of the estate."""
+
+    @case(kind, section)
+    def play(box):
+        first(box)
+        yield resource(box.estate)
+        getattr(box.client(service), operation)(**params(box.estate))
+
+
+def on_cluster(section, operation, params, **more):
+    one_call("EKS cluster", section, lambda e: e.cluster_arn, "eks", operation, params, **more)
+
+
+def placed(estate, **network):
+    whole = {"subnetIds": estate.private_subnets, "securityGroupIds": [estate.control_plane_group]}
+    return {"name": "demo", "resourcesVpcConfig": whole | network}
+
+
+on_cluster("groups", "update_cluster_config", lambda e: placed(e, securityGroupIds=[]))
+on_cluster("subnets", "update_cluster_config", lambda e: placed(e, subnetIds=e.private_subnets[1:]))
+on_cluster("versions", "update_cluster_version", lambda e: {"name": "demo", "version": "1.34"})
+on_cluster("access", "create_access_entry", lambda e: {"clusterName": "demo", "principalArn": scenery.APP_ROLE})
+on_cluster(
+    "access_policies",
+    "disassociate_access_policy",
+    lambda e: DEPLOYERS | {"policyArn": scenery.ADMIN.replace("ClusterAdmin", "Edit")},
+)
+on_cluster("addons", "create_addon", lambda e: {"clusterName": "demo", "addonName": "kube-proxy"})
+on_cluster(
+    "pod_identity",
+    "create_pod_identity_association",
+    lambda e: {"clusterName": "demo", "namespace": "a", "serviceAccount": "b", "roleArn": NODE_ROLE},
+    first=scenery.pod_identity,
+)
+one_call(
+    "nodegroup",
+    "versions",
+    lambda e: e.nodegroup_arns[1],
+    "eks",
+    "update_nodegroup_version",
+    lambda e: scenery.WORKERS | {"version": "1.34"},
+)
+one_call(
+    "nodegroup",
+    "access",
+    lambda e: e.nodegroup_arns[1],
+    "eks",
+    "delete_access_entry",
+    lambda e: {"clusterName": "demo", "principalArn": NODE_ROLE},
+)
+one_call(
+    "VPC",
+    "dns",
+    lambda e: e.vpc,
+    "ec2",
+    "modify_vpc_attribute",
+    lambda e: {"VpcId": e.vpc, "EnableDnsHostnames": {"Value": False}},
+)
+one_call(
+    "VPC",
+    "dhcp",
+    lambda e: e.vpc,
+    "ec2",
+    "associate_dhcp_options",
+    lambda e: {"VpcId": e.vpc, "DhcpOptionsId": "default"},
+)
+one_call(
+    "subnet",
+    "attributes",
+    lambda e: e.public_subnets[0],
+    "ec2",
+    "modify_subnet_attribute",
+    lambda e: {"SubnetId": e.public_subnets[0], "MapPublicIpOnLaunch": {"Value": True}},
+)
+one_call(
+    "launch template",
+    "versions",
+    lambda e: e.launch_templates[0],
+    "ec2",
+    "modify_launch_template",
+    lambda e: {"LaunchTemplateId": e.launch_templates[0], "DefaultVersion": "2"},
+    first=lambda box: box.client("ec2", BUILDER).create_launch_template_version(
+        LaunchTemplateId=box.estate.launch_templates[0], LaunchTemplateData={"InstanceType": "m5.xlarge"}
+    ),
+)
+one_call(
+    "OIDC provider",
+    "audiences",
+    lambda e: e.oidc_provider,
+    "iam",
+    "add_client_id_to_open_id_connect_provider",
+    lambda e: {"OpenIDConnectProviderArn": e.oidc_provider, "ClientID": "anyone"},
+)
+one_call("KMS key", "key_state", lambda e: e.key, "kms", "disable_key", lambda e: {"KeyId": e.key})
+one_call(
+    "KMS key",
+    "key_policy",
+    lambda e: e.key,
+    "kms",
+    "put_key_policy",
+    lambda e: {"KeyId": e.key, "PolicyName": "default", "Policy": scenery.policy("*", action="kms:*")},
+)
+
+
+def on_role(section, operation, *forms):
+    """The builder makes the call in each form but the last."""
+
+    @case("IAM role", section)
+    def play(box):
+        for form in forms[:-1]:
+            getattr(box.client("iam", BUILDER), operation)(RoleName="demo-nodes", **form)
+        yield NODE_ROLE
+        getattr(box.client("iam"), operation)(RoleName="demo-nodes", **forms[-1])
+
+
+def inline(action):
+    statement = {"Effect": "Allow", "Action": action, "Resource": "*"}
+    return {"PolicyName": "own", "PolicyDocument": json.dumps({"Version": "2012-10-17", "Statement": [statement]})}
+
+
+on_role("attached_policies", "attach_role_policy", {"PolicyArn": scenery.managed("ReadOnlyAccess")})
+on_role("inline_policies", "put_role_policy", inline("s3:GetObject"), inline("s3:*"))
+on_role("trust_policy", "update_assume_role_policy", {"PolicyDocument": scenery.policy({"AWS": "111122223333"})})
+on_role("boundary", "put_role_permissions_boundary", *({"PermissionsBoundary": scenery.managed(n)} for n in "AB"))
+
+
+def on_endpoint(section, params):
+    @case("VPC endpoint", section)
+    def play(box):
+        endpoint = scenery.gateway_endpoint(box) if section == "tables" else scenery.interface_endpoint(box)[0]
+        yield endpoint
+        box.client("ec2").modify_vpc_endpoint(VpcEndpointId=endpoint, **params(box.estate))
+
+
+on_endpoint("groups", lambda e: {"AddSecurityGroupIds": [e.default_group]})
+on_endpoint("subnets", lambda e: {"RemoveSubnetIds": e.private_subnets[1:]})
+on_endpoint("tables", lambda e: {"RemoveRouteTableIds": [e.private_route_table]})
+on_endpoint("dns", lambda e: {"PrivateDnsEnabled": False})
+on_endpoint("endpoint_policy", lambda e: {"PolicyDocument": scenery.policy("*", action="ecr:Get*")})
+
+
+@case("prefix list", "entries")
+def an_entry_is_swapped(box):
+    listed = scenery.prefix_list(box, box.estate.node_group, 22, OFFICE)
+    yield listed
+    scenery.edit_list(box.client("ec2"), listed, add=["10.98.0.0/16"], remove=[OFFICE])
+
+
+@case("WAF web ACL", "default_action")
+def everything_is_blocked(box):
+    yield box.estate.web_acl
+    scenery.update_web_acl(box.client("wafv2"), box.estate.web_acl, "Block")
+
+
+@case("WAF web ACL", "acl_rules")
+def a_rule_blocks_more(box):
+    scenery.update_web_acl(box.client("wafv2", BUILDER), box.estate.web_acl, rules=[scenery.blocking("geo", "AQ")])
+    yield box.estate.web_acl
+    scenery.update_web_acl(box.client("wafv2"), box.estate.web_acl, rules=[scenery.blocking("geo", "AQ", "BV")])

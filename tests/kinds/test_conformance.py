@@ -29,8 +29,8 @@ SECTIONS = [(kind, section) for kind in all_kinds() for section in kind.sections
 every_section = pytest.mark.parametrize(
     ("kind", "section"), SECTIONS, ids=[f"{kind.name}-{section.name}" for kind, section in SECTIONS]
 )
-# How a console edit ends. The first section whose reach is FIX adds its row, and that `fix` then restores it.
-ENDINGS = {WriteReach.REVERT: "reverted", WriteReach.REPORT: "unfixable"}
+# How a console edit ends.
+ENDINGS = {WriteReach.REVERT: "reverted", WriteReach.FIX: "alerted", WriteReach.REPORT: "unfixable"}
 
 
 @pytest.fixture
@@ -98,6 +98,10 @@ def conform(box, tmp_path, capsys):
             assert (writes(kind), changed(read().items, before)) == ([], [c["item"] for c in incident["changes"]])
         undrift("check", resource, status=0 if section.reach is WriteReach.REVERT else 1)
 
+        if section.reach is WriteReach.FIX:
+            undrift("fix", resource, "--yes", "--force")
+            assert (writes(kind), read().items) == ([], before)
+
         box.calls.clear()
         box.advance(600)
         assert writes(kind) == []
@@ -113,8 +117,8 @@ def test_a_section_is_found_exported_heard_and_dealt_with_once(conform, kind, se
 
 
 def test_a_section_that_is_only_reported_is_never_written_and_says_why(conform, monkeypatch):
-    reported = replace(VPC.sections[0], reach=WriteReach.REPORT)
-    monkeypatch.setattr(VPC, "sections", (reported,))
+    reported = replace(VPC.section("tags"), reach=WriteReach.REPORT)
+    monkeypatch.setattr(VPC, "sections", (*VPC.sections[:-1], reported))
     assert "undrift only reports changes to the tags of this VPC" in conform(VPC, reported)["detail"]
 
 

@@ -55,7 +55,7 @@ class Standing(NamedTuple):
 
 
 def status(cli: Deployed) -> Exit:
-    """From the table alone; `check` reads the resources. Exits 1 if an incident or a finding is open, or the brake is on."""
+    """From the table alone; `check` reads the resources. Exits 1 for an open incident, a finding or the brake."""
     runtime = cli.runtime
     with cli.term.progress("Reading"):
         guards, now = list(runtime.store.guards(newcomers=True).values()), runtime.clock.now()
@@ -158,7 +158,8 @@ def _lines(cli: Deployed, standing: Standing, now: float) -> Iterator[Line]:
             yield ""
             yield from incident_lines(incident, cli.place, MAX_CHANGES)
     if standing.sightings:
-        yield from ("", [("Findings", "bold underline"), ", as of the last sweep"], "")
+        yield ""
+        yield [("Findings", "bold underline"), ", as of the last sweep"]
         yield from map(finding_line, standing.sightings)
     paused: dict[Pause, list[str]] = {}
     for resource, pause in standing.pauses.items():

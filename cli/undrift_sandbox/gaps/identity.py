@@ -15,7 +15,8 @@ def know_policy(account: Account, call: Call) -> None:
     """Loading all of AWS's managed policies takes seconds, so any that is named is taken to exist."""
     arn, policies = call.params["PolicyArn"], account.moto.iam.managed_policies
     if arn not in policies and (match := re.fullmatch(r"arn:aws:iam::aws:policy(/(?:.+/)?)([^/]+)", arn)):
-        policies[arn] = AWSManagedPolicy(match[2], ACCOUNT, REGION, path=match[1], document="{}")
+        path, name = match.groups()
+        policies[arn] = AWSManagedPolicy(name, ACCOUNT, REGION, path=path, document="{}")  # type: ignore[abstract]
 
 
 @answers("iam", "AddClientIDToOpenIDConnectProvider", "RemoveClientIDFromOpenIDConnectProvider")

@@ -56,10 +56,7 @@ def on_event(runtime: Runtime, envelope: Json, deadline: float) -> Counts:
             errors.append(error)
             # Lambda retries the event after a minute, in case it was not stored. This is sooner.
             runtime.queue.send([Recheck(resource, failures=1)], timers.SOON)
-    if any(_may_join(resource, event) for resource, its_events in events.items() for event in its_events):
-        runtime.queue.send([ExtendPauses()])  # It may have joined a paused cluster.
-    if any(event.deletes and kind_of(resource).carries_paths for resource, its in events.items() for event in its):
-        runtime.queue.send([Examine()], timers.SOON)
+    _look_further(runtime, events)
     if errors:
         raise errors[0]
     return counts
@@ -69,6 +66,13 @@ def _may_join(resource: str, event: Event) -> bool:
     """Of an item that a call names by its id, only the section is known."""
     refs = (*event.effect.wrote, *(event.sections if event.effect.by_id else ()))
     return not event.own and any(map(kind_of(resource).may_join, refs))
+
+
+def _look_further(runtime: Runtime, events: dict[str, list[Event]]) -> None:
+    if any(_may_join(resource, event) for resource, its_events in events.items() for event in its_events):
+        runtime.queue.send([ExtendPauses()])  # It may have joined a paused cluster.
+    if any(event.deletes and kind_of(resource).carries_paths for resource, its in events.items() for event in its):
+        runtime.queue.send([Examine()], timers.SOON)
 
 
 def _named(runtime: Runtime, event: Event) -> list[str]:

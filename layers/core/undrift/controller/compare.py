@@ -75,6 +75,7 @@ def _described(kind: Kind, resource: str, drift: Drift) -> Drift:
         metadata=section.metadata,
         exclusive=section.exclusive,
         trusts_anyone=bool(section.trust) or section.selecting(drift.ref),
+        selecting=section.selecting(drift.ref),
         fix_only=section.reach is WriteReach.FIX,
         on_paths=bool(on_the_network(resource, [Change(drift.ref, drift.want, drift.found)])),
     )

@@ -13,13 +13,11 @@ from undrift.model.status import Guard
 from undrift.storage.queue import Examine
 
 
-def examine_all(runtime: Runtime) -> None:
-    clusters = (resource for resource, _ in runtime.store.records() if kind_of(resource).is_cluster)
-    runtime.queue.send(map(Examine, clusters))
-
-
-def examine_cluster(runtime: Runtime, cluster: str, deadline: float) -> bool:
+def on_examine(runtime: Runtime, cluster: str, deadline: float) -> bool:
     """False if a denied read has hidden some of it."""
+    if not cluster:
+        runtime.queue.send(Examine(resource) for resource, _ in runtime.store.records() if kind_of(resource).is_cluster)
+        return True
     guard = runtime.store.get(cluster)
     guard = guard if guard and is_examined(guard) else None
     try:

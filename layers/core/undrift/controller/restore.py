@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from undrift.controller.runtime import Runtime
 from undrift.controller.surroundings import Surroundings
-from undrift.impact.cuts import Edit, any_blocked, fewest, reopened
+from undrift.impact.cuts import Edit, Gains, any_blocked, fewest, reopened
+from undrift.impact.health import blocked_id
 from undrift.impact.network import Network
 from undrift.impact.possible import lifts_deny
 from undrift.impact.protections import exposures
+from undrift.kinds.base import WriteReach
 from undrift.kinds.registry import kind_of
 from undrift.model import timers
 from undrift.model.decision import Restore
@@ -64,13 +66,21 @@ def _restores(around: Surroundings) -> tuple[Restores, bool]:
     network = network.overlaid(recent, "after").overlaid(flying, "after")
     if not any_blocked(network):
         return {}, False
-    edits = [(resource, change) for resource, changes in writes.items() for change in changes]
+    edits = [
+        (r, c) for r, changes in writes.items() for c in changes if kind_of(r).section(c.ref).reach is WriteReach.REVERT
+    ]
+    accepted = around.runtime.sightings.accepted()
+
+    def wanted(network: Network, edits: Sequence[Edit]) -> Gains:
+        """A path whose cut has been accepted is no reason to write."""
+        return {key: gain for key, gain in reopened(network, edits).items() if blocked_id(*key) not in accepted}
+
     # Those that do least alone are spared first, and this resource's last: its pass is the one that is looking.
     own = around.own.resource if around.own else ""
     edits.sort(key=lambda edit: (len(reopened(network, [edit])), edit[0] == own, edit[0], edit[1].ref))
     found: Restores = {}
     members: list[Guard] = []
-    while chosen := fewest(network, edits):
+    while chosen := fewest(network, edits, wanted):
         members = members or _members(around)
         doubts = {edit: why for edit in chosen if (why := _meant(around, network, edit, members))}
         found |= {(resource, change.ref): Restore(meant=why) for (resource, change), why in doubts.items()}

@@ -103,7 +103,9 @@ def _check(runtime: Runtime, records: Records, braked: set[str]) -> tuple[list[E
         else:
             now = runtime.clock.now()
             runtime.queue.send(Recheck(one.guard.resource) for one in found if _needs_pass(one, braked, now))
-            runtime.queue.send(map(Reopen, {one.guard.baseline.vpc for one in found if _may_cut_by_now(one, now)}))
+            cutting = [one.guard for one in found if _may_cut_by_now(one, now)]
+            runtime.queue.send(map(Reopen, {guard.baseline.vpc for guard in cutting} - {""}))
+            runtime.queue.send(Recheck(guard.resource) for guard in cutting if not guard.baseline.vpc)
             runtime.queue.send(Examine(resource) for resource, _ in part if kind_of(resource).is_cluster)
             denied |= {one.guard.resource: one.denied for one in found if one.denied}
     return failed, denied

@@ -13,8 +13,7 @@ from undrift.impact.exposure import opened_by_rules
 from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes
 from undrift.impact.survey import all_clusters
-from undrift.kinds.ec2 import acl
-from undrift.kinds.eks import cluster
+from undrift.kinds.ec2 import acl, route_table
 from undrift.kinds.registry import by_kind, kind_of
 from undrift.model.finding import Finding
 from undrift.model.incident import Change
@@ -27,11 +26,12 @@ def drift_findings(aws: Aws, drifts: Changes) -> dict[str, list[Finding]]:
     found: dict[str, list[Finding]] = defaultdict(list)
     for around, nearby in _by_vpc(aws, drifts, lives):
         if any(can_cut(*pair) for pair in nearby.items()) and around.clusters:
-            found |= _cuts(around, nearby)
+            for resource, its_cuts in _cuts(around, nearby).items():
+                found[resource] += its_cuts
         for resource, changes in nearby.items():
             if is_group(resource):
                 found[resource] += opened_by_rules(resource, changes, lives[resource].items, [])
-            elif kind_of(resource) is not cluster.KIND:
+            elif kind_of(resource) in (acl.KIND, route_table.KIND):
                 found[resource] += around.exposures(resource, changes, [], [])
     return found
 
@@ -73,7 +73,8 @@ def _read(aws: Aws, changes: Changes) -> dict[str, Live]:
 def _by_vpc(aws: Aws, changes: Changes, lives: dict[str, Live]) -> Iterator[tuple[Neighbourhood, Changes]]:
     by_vpc: dict[str, dict[str, Sequence[Change]]] = defaultdict(dict)
     for resource, its in changes.items():
-        if resource in lives and lives[resource].vpc:
-            by_vpc[lives[resource].vpc][resource] = its
+        if live := lives.get(resource):
+            for vpc in [live.vpc] if live.vpc else kind_of(resource).serves(aws, resource):
+                by_vpc[vpc][resource] = its
     everywhere = cache(all_clusters)
     return ((Neighbourhood(aws, vpc, everywhere), nearby) for vpc, nearby in by_vpc.items())

@@ -7,6 +7,7 @@ from botocore.exceptions import ClientError
 
 from undrift.aws.clients import Aws, Json, is_denied
 from undrift.impact.evaluate import Verdict
+from undrift.impact.legs import Leg, port_of
 from undrift.impact.survey import cluster_paths, vpc_of
 from undrift.kinds.eks.addons import addons_of
 from undrift.kinds.eks.base import described, name_in, nodegroups_of
@@ -40,6 +41,11 @@ def examine(aws: Aws, arn: str) -> Examination:
                 raise
             denied.append(what)
     return Examination(merged(sorted(findings, key=lambda one: one.kind is not FindingKind.CUT)), tuple(denied))
+
+
+def blocked_id(cluster: str, leg: Leg) -> str:
+    """Of the finding that this leg is blocked, in the cluster with this ARN."""
+    return Finding(FindingKind.CUT, Code.BLOCKED, (), name_in(cluster), leg.path.title, (port_of(leg.service),)).id
 
 
 def _blocked(aws: Aws, cluster: Json) -> Iterator[Finding]:

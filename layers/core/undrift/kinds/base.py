@@ -171,15 +171,13 @@ class Footprint(NamedTuple):
     """Where a cluster runs. A kind whose members bring in more subnets or groups adds them."""
 
     name: str
-    arn: str
+    described: Json
     vpc: str
-    nodegroups: list[str]
+    nodegroups: Sequence[Json]
     subnets: set[str]
     groups: set[str]
-    listing: Callable[[str], Mapping[str, Json]]  # The VPC's objects by id, for a noun such as `Subnet`. Read once.
-    described: Json
-    described_nodegroups: Sequence[Json]
     balancers: set[str]
+    listing: Callable[[str], Mapping[str, Json]]  # The VPC's objects by id, for a noun such as `Subnet`. Read once.
 
 
 class Update(NamedTuple):
@@ -324,6 +322,10 @@ class Kind:
         kind = FindingKind.CAPACITY if self.cluster_of(resource) else FindingKind.DEPENDENCY
         lost = Finding(kind if self.vital else FindingKind.RISK, Code.DELETED, (Culprit(resource, "", removed=True),))
         return (lost,) if self.loss else ()
+
+    def serves(self, aws: Aws, resource: str) -> list[str]:
+        """For one that is in no VPC: those of the clusters whose paths may rest on it."""
+        return []
 
     def logged_in(self, resource: str) -> str:
         """For a global service, the one Region whose history has its calls."""

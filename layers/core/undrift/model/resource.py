@@ -216,6 +216,7 @@ class Drift(Struct, frozen=True):
     metadata: bool = False
     exclusive: bool = False
     trusts_anyone: bool = False
+    selecting: bool = False
     fix_only: bool = False
     on_paths: bool = False  # A cluster's path could rest on it.
 

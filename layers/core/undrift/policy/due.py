@@ -46,12 +46,16 @@ def _timers(status: ResourceStatus) -> Iterator[float]:
     for event in status.events:
         if event.done_at and not event.own and not event.seen:  # A read just after a call may not show it.
             yield from (max(event.heard_at, event.done_at) + timers.SOON, event.settles_at)
-    explained = {item.attribution.event_id for item in status.items.values() if item.attribution}
-    for event in status.events:
-        if event.effect.slow and not (event.resolved or event.id in explained) and now < event.heard_at + timers.SLOW:
-            yield now + max(timers.POLL, timers.backoff((now - event.heard_at) / 2))
+    yield from _looks_for_slow_calls(status, now)
     for incident in status.incidents.values():
         if not incident.filed or not incident.open or is_news(incident, status, now):  # That pass could not announce.
             yield now + timers.SETTLE
         elif incident.state is State.REPAIRING and not incident.announced:
             yield now + timers.DELIVERY
+
+
+def _looks_for_slow_calls(status: ResourceStatus, now: float) -> Iterator[float]:
+    explained = {item.attribution.event_id for item in status.items.values() if item.attribution}
+    for event in status.events:
+        if event.effect.slow and not (event.resolved or event.id in explained) and now < event.heard_at + timers.SLOW:
+            yield now + max(timers.POLL, timers.backoff((now - event.heard_at) / 2))

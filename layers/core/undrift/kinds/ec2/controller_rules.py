@@ -12,7 +12,7 @@ PATH_MTU = ("icmp:3/4", "icmpv6:2/0")
 NODE_PORTS = range(30000, 32768)
 NODES_OWN = (22, 3389, 10250, 10255)  # SSH, RDP and the kubelet. A pod may listen there, but the node does too.
 PRIVATE = [ip_network(cidr) for cidr in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
-VPC_IPV6 = 44  # The shortest prefix of a VPC's IPv6 block, which no range tells from a stranger's.
+VPC_IPV6 = 44  # The shortest prefix of a VPC's IPv6 block.
 
 
 def looks_like_a_controllers(group: str, ref: str, description: str) -> bool:
@@ -35,6 +35,6 @@ def _is_inside(rule: Reach) -> bool:
     if not rule.is_cidr:
         return rule.is_group
     peer = ip_network(rule.peer)
-    if rule.ipv6:
-        return peer.prefixlen >= VPC_IPV6
+    if rule.ipv6:  # No range tells a VPC's block from a stranger's, so it may not have every port.
+        return peer.prefixlen >= VPC_IPV6 and not any(rule.service.low <= p <= rule.service.high for p in NODES_OWN)
     return any(peer.network_address in block and peer.broadcast_address in block for block in PRIVATE)

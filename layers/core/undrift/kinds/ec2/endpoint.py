@@ -185,7 +185,6 @@ class VpcEndpoint(Ec2Kind):
     errors: ClassVar = {"InvalidState": Failure.RETRYABLE}
     loss = "Nodes with no other way to the endpoint's service {were} cut off from it."
     edition, indexed, vital, carries_paths = 2, False, True, True
-    rank = 0
 
     def matching(self, aws: Aws, by: str, values: Iterable[str]) -> Iterable[Json]:
         # EC2 goes on listing a deleted one for a while.
@@ -201,14 +200,11 @@ class VpcEndpoint(Ec2Kind):
         return [found["VpcEndpointId"] for found in _guardable(self.matching(aws, "vpc-id", [vpc or "*"]))]
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
-        """They bring in their groups and subnets."""
         used = [
             each
             for each in _guardable(cluster.listing(self.noun).values())
             if each["ServiceName"].endswith(CLUSTERS_USE)
         ]
-        cluster.groups.update(group["GroupId"] for each in used for group in each.get("Groups", ()))
-        cluster.subnets.update(subnet for each in used for subnet in each.get("SubnetIds", ()))
         return [each["VpcEndpointId"] for each in used]
 
 

@@ -25,6 +25,7 @@ from undrift.kinds.base import (
     swaps,
 )
 from undrift.kinds.ec2.base import ec2_id
+from undrift.kinds.eks.base import clusters_of
 from undrift.model.event import Effect
 from undrift.model.finding import FindingKind
 from undrift.model.incident import Change
@@ -138,6 +139,10 @@ def _named_by(groups: Iterable[Json], tables: Iterable[Json]) -> Iterator[tuple[
         )
 
 
+def _groups_and_tables(aws: Aws, vpc: str) -> list[Iterable[Json]]:
+    return [aws.describe(f"Describe{noun}", noun, "vpc-id", [vpc]) for noun in ("SecurityGroups", "RouteTables")]
+
+
 class PrefixList(Kind):
     name = "prefix list"
     pattern, prefix, arn = ec2_id("pl"), "pl-", "ec2:prefix-list/"
@@ -165,8 +170,11 @@ class PrefixList(Kind):
         return [found["PrefixListId"] for found in fixed if (found["PrefixListId"], found["OwnerId"]) in named]
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        nouns = ("SecurityGroups", "RouteTables")
-        return self._own(aws, *(aws.describe(f"Describe{noun}", noun, "vpc-id", [vpc or "*"]) for noun in nouns))
+        return self._own(aws, *_groups_and_tables(aws, vpc or "*"))
+
+    def serves(self, aws: Aws, resource: str) -> list[str]:
+        vpcs = {found.get("resourcesVpcConfig", {}).get("vpcId", "") for found in clusters_of(aws)} - {""}
+        return [vpc for vpc in sorted(vpcs) if resource in dict(_named_by(*_groups_and_tables(aws, vpc)))]
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
         groups = (found for name, found in cluster.listing("SecurityGroup").items() if name in cluster.groups)

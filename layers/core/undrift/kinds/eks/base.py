@@ -67,6 +67,10 @@ def described(aws: Aws, noun: str, **names: str) -> Json | None:
     return dict(reply[noun[0].lower() + noun[1:]]) if reply else None
 
 
+def clusters_of(aws: Aws) -> Iterator[Json]:
+    return filter(None, (described(aws, "Cluster", name=name) for name in cluster_names(aws)))
+
+
 def nodegroups_of(aws: Aws, cluster: str) -> Iterator[Json]:
     for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
         if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):

@@ -26,7 +26,7 @@ from undrift.kinds.base import (
 )
 from undrift.kinds.ec2.base import Group, SubnetId
 from undrift.kinds.ec2.rules import INTERNET
-from undrift.kinds.eks.base import EksKind, cluster_called, cluster_names, described, eks_arn, eks_tags
+from undrift.kinds.eks.base import EksKind, cluster_called, clusters_of, eks_arn, eks_tags
 from undrift.kinds.settings import SETTING_PHRASES, Setting
 from undrift.kinds.tags import added_map, initial_tags
 from undrift.kinds.values import one_of, switch
@@ -387,11 +387,10 @@ class EksCluster(EksKind):
         )
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        found = (described(aws, "Cluster", name=name) for name in cluster_names(aws))
-        return [live.resource for live in map(self.identify, filter(None, found)) if vpc in (None, live.vpc)]
+        return [live.resource for live in map(self.identify, clusters_of(aws)) if vpc in (None, live.vpc)]
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
-        return [cluster.arn]
+        return [cluster.described["arn"]]
 
 
 KIND = EksCluster()

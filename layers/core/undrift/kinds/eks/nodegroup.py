@@ -331,7 +331,7 @@ class Nodegroup(EksKind):
         return super().adopt(replace(live, others=live.others - {ref for ref in live.others if access.is_entry(ref)}))
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
-        return cluster.nodegroups
+        return [nodegroup["nodegroupArn"] for nodegroup in cluster.nodegroups]
 
 
 KIND = Nodegroup()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from undrift.aws.clients import Aws, Json
 from undrift.kinds.base import Footprint, Kind
-from undrift.kinds.eks.base import cluster_names, described, nodegroups_of
+from undrift.kinds.eks.base import clusters_of, nodegroups_of
 
 
 class ClusterPart(Kind):
@@ -18,11 +18,11 @@ class ClusterPart(Kind):
         return list(self.read(aws, sorted(set(filter(None, named))), ()))
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        clusters = filter(None, (described(aws, "Cluster", name=name) for name in cluster_names(aws)))
+        clusters = clusters_of(aws)
         inside = (
             c for c in clusters if c.get("roleArn") and vpc in (None, c.get("resourcesVpcConfig", {}).get("vpcId"))
         )
         return self.existing(aws, (name for c in inside for name in self.named_by(c, nodegroups_of(aws, c["name"]))))
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
-        return self.existing(aws, self.named_by(cluster.described, cluster.described_nodegroups))
+        return self.existing(aws, self.named_by(cluster.described, cluster.nodegroups))

@@ -89,7 +89,7 @@ SECTIONS = (
             _call("ScheduleKeyDeletion", STATE, PENDING),
             _call("CancelKeyDeletion", STATE, DISABLED),
         ),
-        parse=lambda key: Reading({STATE: ALIKE.get(key["KeyState"], key["KeyState"])}),
+        parse=lambda key: Reading({STATE: ALIKE.get(state := str(key["KeyState"]), state)}),
         plan=_plan,
         reach=WriteReach.FIX,
         listed_only=True,
