@@ -230,8 +230,6 @@ def ipv6(site: Site) -> None:
     out = {"EgressOnlyInternetGatewayId": gateway["EgressOnlyInternetGatewayId"]}
     ec2.create_route(RouteTableId=estate.private_route_table, **default, **out)
     ec2.create_route(RouteTableId=estate.public_route_table, GatewayId=estate.internet_gateway, **default)
-    for group in (estate.cluster_group, estate.control_plane_group, estate.node_group):
-        site.allow(group, "egress", ANYWHERE_IPV6, ALL)
     # No call changes a cluster's address family.
     cluster = site.box.account.moto.eks.clusters[estate.cluster]
     cluster.kubernetes_network_config = {"ipFamily": "ipv6", "serviceIpv6Cidr": "fd30:1c53:5f8a::/108"}

@@ -1,6 +1,8 @@
 """Reading a state file, or what `terraform show -json` prints for a state or a plan."""
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from undrift.model.resource import Refused
 
 MAX_BYTES = 256 * 1024 * 1024
 MAX_DEPTH = 200  # Of objects and arrays. A module takes two levels.
+NEXT = re.compile(r"[^\s\ufeff]")  # Files that were joined may each have had a byte order mark.
 
 HOW = "give a state file, or what `terraform show -json` prints"
 
@@ -67,10 +70,12 @@ class Document(Struct):
     prior_state: Shown | None = None
     planned_values: Values | None = None
     resource_changes: list[ResourceChange] | None = None
+    deferred_changes: list[Any] = []
     errored: bool = False
 
 
-def load(path: Path) -> Document:
+def load(path: Path) -> list[Document]:
+    """One document, or several in a row, as Terragrunt prints them for a stack."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -79,9 +84,8 @@ def load(path: Path) -> Document:
     if len(data) > MAX_BYTES:
         raise Refused(f"{path} is above the limit of {MAX_BYTES >> 20} MiB")
     try:
-        parsed = json.loads(data)  # From bytes, it takes UTF-8 or UTF-16, with or without a byte order mark.
-        _check_depth(parsed)
-        document = convert(parsed, Document)
+        # UTF-8 or UTF-16, with or without a byte order mark.
+        documents = [convert(parsed, Document) for parsed in _values(data.decode(json.detect_encoding(data)))]
     except RecursionError:
         raise Refused(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels") from None
     except json.JSONDecodeError as error:
@@ -90,10 +94,23 @@ def load(path: Path) -> Document:
         raise Refused(f"{path} is not in a format of Terraform's; {HOW}") from None
     except ValueError:
         raise Refused(f"{path} is not JSON; {HOW}") from None
-    is_state = document.version == 4 and document.resources is not None
-    if not is_state and not (document.format_version or "").startswith(("0.", "1.")):
-        raise Refused(f"{path} is neither a state file of version 4, nor in format 0 or 1 of `terraform show -json`")
-    return document
+    for document in documents:
+        is_state = document.version == 4 and document.resources is not None
+        if not is_state and not (document.format_version or "").startswith(("0.", "1.")):
+            raise Refused(
+                f"{path} is neither a state file of version 4, nor in format 0 or 1 of `terraform show -json`"
+            )
+    return documents
+
+
+def _values(text: str) -> Iterator[object]:
+    decoder, start = json.JSONDecoder(), NEXT.search(text)
+    while True:
+        parsed, end = decoder.raw_decode(text, start.start() if start else 0)
+        _check_depth(parsed)
+        yield parsed
+        if not (start := NEXT.search(text, end)):
+            return
 
 
 def _check_depth(parsed: object) -> None:

@@ -5,28 +5,44 @@ from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
+from undrift.kinds.eks.parts import ClusterPart
 
 from undrift.alerts.findings import foretold
 from undrift.aws.clients import Aws
 from undrift.controller.compare import read_whole
-from undrift.impact.changes import NETWORK_SECTIONS, on_the_network
-from undrift.impact.drifts import planned_cuts
-from undrift.kinds.ec2.route_table import route_value
+from undrift.impact.changes import on_the_network, plain_findings
+from undrift.impact.possible import after
+from undrift.impact.survey import all_clusters
+from undrift.kinds.eks.base import nodegroups_of
+from undrift.kinds.registry import find_kind, find_section, kind_of
+from undrift.model.finding import BREAKAGES, Finding, FindingKind, merged
 from undrift.model.incident import Change
-from undrift.model.resource import Refused, key_of, section_of, within
+from undrift.model.resource import Live, Refused, section_of
 from undrift.model.status import Guard
+from undrift_cli.terraform.attributes import Attributes
 from undrift_cli.terraform.effects import DEFAULTS, Effects
 from undrift_cli.terraform.files import Difference, ResourceChange, load
-from undrift_cli.terraform.resources import TYPES, Attributes
+from undrift_cli.terraform.resources import TYPES
+from undrift_cli.terraform.traffic import traffic
 
 REMOTE = "remote_network_config"
+IN_USE = (
+    "What runs now is still in {0}, and loses its rules before Terraform can delete it."
+    " Add the new group and move everything to it in one apply, and remove {0} in a later one."
+)
 
 
 class PlanFault(StrEnum):
+    """The worst first."""
+
     REPLACES_CLUSTER = "replaces-cluster"
     DELETES_CLUSTER = "deletes-cluster"
+    REPLACES_NODEGROUP = "replaces-nodegroup"
+    BREAKS_DEPENDENCY = "breaks-dependency"
     CUTS_PATH = "cuts-path"
     REMOVES_PIN = "removes-pin"
+    EXPOSES = "exposes"
+    RISKY = "risky"
     UNKNOWN = "unknown"
 
 
@@ -38,23 +54,34 @@ class PlanFinding(Struct, frozen=True):
 
     @property
     def blocks(self) -> bool:
-        return self.kind is not PlanFault.UNKNOWN
+        """The others are often what a plan is for."""
+        return self.kind not in (PlanFault.EXPOSES, PlanFault.RISKY, PlanFault.UNKNOWN)
 
 
 def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[PlanFinding]:
-    """The worst first. Paths are those of every cluster near a change, guarded or not."""
-    document = load(path)
-    if document.planned_values is None and document.resource_changes is None:
+    """The worst first. Paths are those of every cluster in the Region, guarded or not."""
+    documents = load(path)
+    if any(document.planned_values is None and document.resource_changes is None for document in documents):
         raise Refused(
             f"{path} is a state, not a plan: run `terraform plan -out FILE`, then `terraform show -json FILE`"
         )
-    if document.errored:
+    if any(document.errored for document in documents):
         raise Refused(f"{path} is a plan that failed, and does not list all of its changes")
-    changes = [change for change in document.resource_changes or () if change.mode == "managed"]
+    changes = [change for each in documents for change in each.resource_changes or () if change.mode == "managed"]
     taken_over = list(filter(None, (_taken_over(change, guards) for change in changes)))
-    effects = Effects(changes, {resource: live.items for resource, live in read_whole(aws, taken_over).items()})
-    findings = [*_clusters(changes, guards), *_pins(effects, guards), *_paths(aws, effects, guards)]
-    return sorted(findings, key=lambda finding: list(PlanFault).index(finding.kind))
+    present = {resource: live.items for resource, live in read_whole(aws, taken_over).items()}
+    effects = Effects(changes, present, guards)
+    wired = [resource for resource, its in effects.changes.items() if on_the_network(resource, its.values())]
+    lives = read_whole(aws, sorted({*wired, *(effects.changes.keys() & guards.keys())} - effects.deleted))
+    findings = [*_clusters(changes, guards), *_dependencies(aws, effects, guards), *_pins(effects, guards)]
+    if wired or effects.deleted or effects.endpoints or effects.loses_targets:
+        findings += _paths(aws, effects)
+    told = {finding.resource for finding in findings if finding.kind not in (PlanFault.CUTS_PATH, PlanFault.UNKNOWN)}
+    findings += _consequences(aws, effects, {r: lives.get(r) for r in guards if r not in told or r in lives})
+    findings += _not_judged(effects, guards, sorted(set(wired) - lives.keys() - effects.deleted))
+    if any(document.deferred_changes for document in documents):
+        findings.append(PlanFinding("the plan", PlanFault.UNKNOWN, "Terraform has left some changes to a later plan."))
+    return sorted(dict.fromkeys(findings), key=lambda finding: list(PlanFault).index(finding.kind))
 
 
 def _taken_over(planned: ResourceChange, guards: Mapping[str, Guard]) -> str | None:
@@ -79,6 +106,11 @@ def _clusters(changes: Sequence[ResourceChange], guards: Mapping[str, Guard]) ->
                     yield PlanFinding(arn, PlanFault.REPLACES_CLUSTER, message, _in_place(name, change))
                 else:
                     yield PlanFinding(arn, PlanFault.DELETES_CLUSTER, f"Cluster {name} would be deleted.")
+        elif planned.type == "aws_eks_node_group" and change.actions == ["delete", "create"]:
+            if (arn := TYPES[planned.type].resource(Attributes(change.before))) and arn in guards:
+                message = f"Nodegroup {arn.split('/')[2]} would lose all of its nodes before it got new ones."
+                advice = "Give it a `node_group_name_prefix`, and set `create_before_destroy`."
+                yield PlanFinding(arn, PlanFault.REPLACES_NODEGROUP, message, advice)
 
 
 def _in_place(name: str, change: Difference) -> str:
@@ -94,62 +126,95 @@ def _in_place(name: str, change: Difference) -> str:
     return advice + " Other attributes force the replacement too." * any(first != REMOTE for first in forcing)
 
 
+def _dependencies(aws: Aws, effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
+    """A role, key or OIDC provider that goes, or a key that is disabled, while something that stays still uses it."""
+    harms: dict[str, Finding] = {}
+    for resource in guards:
+        if isinstance(kind := kind_of(resource), ClusterPart) and kind.vital:
+            found = kind.consequences(resource, effects.known(resource))
+            # Roles trust a provider by its ARN, so one that is made again is as good as the first.
+            gone = resource in effects.deleted and not (resource in effects.replaced and ":oidc-provider/" in resource)
+            harms |= {
+                resource: harm
+                for harm in (kind.losses(resource) if gone else found)
+                if gone or harm.code == "key-unusable"
+            }
+    for cluster in all_clusters(aws) if harms else ():
+        if cluster["arn"] not in effects.deleted:
+            staying = [
+                each for each in nodegroups_of(aws, cluster["name"]) if each["nodegroupArn"] not in effects.deleted
+            ]
+            for resource, harm in harms.items():
+                if isinstance(kind := kind_of(resource), ClusterPart) and resource in kind.named_by(cluster, staying):
+                    yield PlanFinding(resource, PlanFault.BREAKS_DEPENDENCY, foretold(harm))
+
+
 def _pins(effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
     for resource, guard in guards.items():
         for ref in guard.baseline.pins:
+            change = effects.changes.get(resource, {}).get(ref)
+            removed = change is not None and change.after is None
             if resource in effects.deleted:
                 yield PlanFinding(resource, PlanFault.REMOVES_PIN, f"{resource} would be destroyed, with pinned {ref}.")
-            elif (resource, section_of(ref)) in effects.unknown:
+            elif (resource, section_of(ref)) in effects.unread or (removed and effects.is_unknown(resource, ref)):
                 message = f"Whether {resource} keeps pinned {ref} is unknown until apply."
                 yield PlanFinding(resource, PlanFault.UNKNOWN, message)
-            elif effects.edits.get(resource, {}).get(ref, "") is None:
+            elif removed:
                 advice = "undrift would put it back. To let it go, first import a baseline that does not pin it."
                 yield PlanFinding(
                     resource, PlanFault.REMOVES_PIN, f"Pinned {ref} would be removed from {resource}.", advice
                 )
 
 
-def _paths(aws: Aws, effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
-    def unknown(resource: str, why: str) -> PlanFinding:
-        return PlanFinding(resource, PlanFault.UNKNOWN, f"{why}, so its effect on paths is unknown.")
+def _paths(aws: Aws, effects: Effects) -> Iterator[PlanFinding]:
+    found = traffic(aws, effects)
 
-    for resource, section in sorted(effects.unknown):
-        if section in (*NETWORK_SECTIONS, "settings"):
-            yield unknown(resource, f"A change to the {section} of {resource} has values that are unknown until apply")
+    def told(finding: Finding, fault: PlanFault) -> PlanFinding:
+        resource, message = finding.items[0].resource, foretold(finding)
+        for placeholder, name in found.names.items():
+            message = message.replace(placeholder, name)
+        groups = (item.resource for item in finding.items if item.resource.startswith("sg-"))
+        advice = next((IN_USE.format(group) for group in groups if group in effects.deleted), "")
+        return PlanFinding(found.names.get(resource, resource), fault, message, advice)
+
+    yield from (told(cut, PlanFault.CUTS_PATH) for cut in found.cut)
+    for loss in found.worsened:  # One that an unknown value explains is reported with that value.
+        if not any(effects.is_unknown(item.resource, item.ref) for item in loss.items):
+            yield told(loss, PlanFault.UNKNOWN)
+
+
+def _consequences(aws: Aws, effects: Effects, lives: Mapping[str, Live | None]) -> Iterator[PlanFinding]:
+    """What an alert would say of each change to a guarded resource, and what the gate would."""
+    for resource, live in lives.items():
+        kind, changes = kind_of(resource), effects.known(resource)
+        found = list(kind.losses(resource)) if resource in effects.deleted else []
+        if live and changes:
+            target = after(live, changes)
+            found += plain_findings(resource, changes)
+            found += kind.findings(changes, kind.prepare(aws, live, target), target, *BREAKAGES, FindingKind.RISK)
+        for finding in merged(found):
+            fault = PlanFault.EXPOSES if finding.kind is FindingKind.EXPOSURE else PlanFault.RISKY
+            yield PlanFinding(resource, fault, foretold(finding))
+
+
+def _not_judged(effects: Effects, guards: Mapping[str, Guard], missing: Sequence[str]) -> Iterator[PlanFinding]:
+    def unknown(resource: str, why: str) -> PlanFinding:
+        return PlanFinding(resource, PlanFault.UNKNOWN, f"{why}, so its effect is not judged.")
+
+    for resource, ref in sorted(effects.unknown):
+        section = find_section(resource, ref)
+        wired = on_the_network(resource, [Change(ref, None, "")])
+        if section and section.name != "tags" and resource not in effects.deleted and (wired or resource in guards):
+            what = f"The new value of {ref}" if "/" in ref else f"An item in the {ref}"
+            yield unknown(resource, f"{what} of {resource} is unknown until apply")
     for subnet, prefix in sorted(effects.rehomed):
-        if TYPES["aws_subnet"].resource(Attributes({"id": subnet})):
+        if find_kind(subnet):
             holder = "network ACL" if prefix == "acl-" else "route table"
             yield unknown(subnet, f"{subnet} would move to a {holder} that does not exist yet")
     for resource in sorted(effects.deleted & guards.keys()):
-        if resource.startswith(("sg-", "subnet-", "vpc-")):
+        if resource.startswith(("sg-", "subnet-", "vpc-", "pl-")):
             yield unknown(resource, f"{resource} would be destroyed, and what takes its place does not show")
-
-    planned = _known_changes(effects, guards)
-    lives = read_whole(aws, planned)
-    for resource in sorted(planned.keys() - lives.keys()):
+    for resource in missing:
         yield unknown(resource, f"{resource} does not exist in this account and Region")
-    for cut in planned_cuts(aws, {resource: planned[resource] for resource in lives}):
-        yield PlanFinding(cut.items[0].resource, PlanFault.CUTS_PATH, foretold(cut))
-
-
-def _known_changes(effects: Effects, guards: Mapping[str, Guard]) -> dict[str, list[Change]]:
-    edits = dict(effects.edits)
-    for resource, guard in guards.items() if effects.gateways else ():
-        routes = within(guard.baseline.items, "routes")
-        dead = {
-            f"routes/{key}": route_value(to, blackhole=True) for key, to in routes.items() if to in effects.gateways
-        }
-        edits[resource] = {**dead, **edits.get(resource, {})}
-
-    def known(resource: str, ref: str) -> bool:
-        if resource in effects.deleted and section_of(ref) != "subnets":
-            return False
-        return (resource, section_of(ref)) not in effects.unknown and (key_of(ref), resource[:4]) not in effects.rehomed
-
-    planned = {}
-    for resource, its in edits.items():
-        # What a change replaces comes from the live network, so `before` only tells a removal from the rest.
-        changes = [Change(ref, "" if to is None else None, to) for ref, to in its.items() if known(resource, ref)]
-        if changes := on_the_network(resource, changes):
-            planned[resource] = changes
-    return planned
+    for type in sorted(effects.not_judged):
+        yield unknown(type, f"This change to a resource of type {type} is one that undrift cannot trace")

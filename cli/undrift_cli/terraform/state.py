@@ -1,16 +1,18 @@
 """The ids of the resources that Terraform manages."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
+from undrift_cli.terraform.attributes import Attributes
 from undrift_cli.terraform.files import Document, Resource, load
-from undrift_cli.terraform.resources import TYPES, Attributes
+from undrift_cli.terraform.resources import TYPES
 
 
 def resource_ids(path: Path) -> list[str]:
     """What it manages wholly or has rules in, as far as undrift can guard it. Of a plan, what exists already."""
     found: set[str | None] = set()
-    for resource in _resources(load(path)):
+    for resource in chain.from_iterable(map(_resources, load(path))):
         if resource.mode == "managed" and (kind := TYPES.get(resource.type)) and kind.adopts:
             # A deposed object has been replaced, and is about to be destroyed.
             objects = [each.attributes or each.attributes_flat for each in resource.instances if not each.deposed]

@@ -90,7 +90,7 @@ class Needs(NamedTuple):
 
 def needs_of(network: Network, cluster: Cluster, opened: bool = False) -> Needs:
     remote_nodes, remote_pods = (tuple(network.items[cluster.arn].get(ref, "").split()) for ref in (NODES, PODS))
-    services = NEEDED_SERVICES + tuple(service for service in OTHER_SERVICES if interface_endpoint(network, service))
+    services = NEEDED_SERVICES + tuple(each for each in OTHER_SERVICES if Endpoint(each) in network.endpoints.values())
     return Needs(remote_nodes, remote_pods, services, tuple(sorted(set(_opened(network, cluster)))) if opened else ())
 
 

@@ -1,6 +1,6 @@
 """Where a cluster's nodes and pods run, or would be launched."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from botocore.exceptions import ClientError
@@ -44,9 +44,13 @@ class Placement:
         self.config, self.compute = found["resourcesVpcConfig"], found.get("computeConfig", {})
         self.own_groups = tuple(filter(None, [self.config.get("clusterSecurityGroupId")]))
 
-    def cluster(self, nodegroups: Sequence[Json]) -> Cluster:
+    def cluster(self, nodegroups: Sequence[Json], leaving: Collection[str]) -> Cluster:
         """Auto Mode runs CoreDNS on each of its nodes. Any other pod asks CoreDNS's pods, wherever they may run."""
-        running = list(self._running())
+        going = [each for each in nodegroups if each["nodegroupArn"] in leaving]
+        scaling = {group["name"] for each in going for group in each.get("resources", {}).get("autoScalingGroups", ())}
+        scaling |= {arn.partition(":autoScalingGroupName/")[2] for arn in leaving}
+        nodegroups = [each for each in nodegroups if each not in going]
+        running = [node for node in self._running() if _tag(node, "aws:autoscaling:groupName") not in scaling]
         auto, plain = ([node for node in running if _is_auto_mode(node) is managed] for managed in (True, False))
         nodes = {*map(self._own_place, plain), *(place for each in nodegroups for place in self._launching(each))}
         auto_nodes = set(map(self._own_place, auto))

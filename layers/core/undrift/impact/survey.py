@@ -112,10 +112,13 @@ def vpc_of(found: Json) -> str:
 
 
 class Survey:
-    """One VPC. Each of its listings is read at most once."""
+    """One VPC. Each of its listings is read at most once.
 
-    def __init__(self, aws: Aws, vpc: str) -> None:
-        self.aws, self.vpc = aws, vpc
+    `leaving` has the nodegroups, Auto Scaling groups and security groups that are about to be deleted.
+    """
+
+    def __init__(self, aws: Aws, vpc: str, leaving: Collection[str] = ()) -> None:
+        self.aws, self.vpc, self.leaving = aws, vpc, leaving
         self._group = cache(lambda name: group.KIND.parse(self.groups[name]).items)
         self._nodegroups: dict[str, list[Json]] = {}
         self.listing, self._prefix_list = cache(self._listing), cache(self._read_prefix_list)
@@ -309,7 +312,8 @@ class Survey:
         return self._nodegroups[name]
 
     def cluster(self, found: Json) -> Cluster:
-        return Placement(self.aws, found, self.subnets, self.groups).cluster(self.nodegroups(found["name"]))
+        groups = {name: each for name, each in self.groups.items() if name not in self.leaving}
+        return Placement(self.aws, found, self.subnets, groups).cluster(self.nodegroups(found["name"]), self.leaving)
 
 
 def service_of(name: str) -> str:
