@@ -1,10 +1,24 @@
 import pytest
 
+from tests.cli.conftest import command, undrift  # noqa: F401 - Fixtures.
 from undrift.operations import baselines, scopes
 from undrift.operations.commit import commit
 from undrift.operations.discovery import discover
+from undrift_sandbox import FakeClock, Sandbox
 
 PIPELINE = "arn:aws:iam::123456789012:role/atlantis"
+
+
+@pytest.fixture
+def layout():
+    """A test gives this as a parameter to get another."""
+    return "demo"
+
+
+@pytest.fixture
+def box(layout):
+    with Sandbox(clock=FakeClock(), layout=layout) as sandbox:
+        yield sandbox
 
 
 @pytest.fixture

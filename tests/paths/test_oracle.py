@@ -163,13 +163,13 @@ class World:
             )
         for (group, direction), rules in self.groups.items():
             items.setdefault(group, {}).update((f"{direction}/{service(*rest)} {peer}", "") for *rest, peer in rules)
+        items |= {name: {f"entries/{cidr}": "" for cidr in cidrs} for name, cidrs in self.lists.items()}
         return Network(
             items,
             {subnet: (cidr,) for subnet, cidr in self.subnets.items()},
             {subnet: f"acl-{subnet}" for subnet in self.subnets},
             {subnet: f"rtb-{subnet}" for subnet in self.subnets},
             implied={f"rtb-{subnet}": {self.vpc: "local"} for subnet in self.subnets},
-            prefix_lists=self.lists,
             nats={"nat-1": Nat("n", ("52.9.9.9",))},
         )
 

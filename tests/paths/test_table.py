@@ -184,12 +184,7 @@ def test_a_self_managed_node_is_judged_by_its_own_groups(box):
     assert blocked == [(estate.public_subnets[1],)]
 
 
-def test_an_ipv6_cluster_is_judged_by_its_ipv6_entries(box, monkeypatch):
-    def blocks(subnet):  # moto nests the state one level too deep.
-        cidrs = (block["ipv6CidrBlock"] for block in subnet.ipv6_cidr_block_associations.values())
-        return [{"ipv6CidrBlock": cidr, "ipv6CidrBlockState": {"state": "associated"}} for cidr in cidrs]
-
-    monkeypatch.setattr("moto.ec2.models.subnets.Subnet.ipv6_cidr_block_association_set", property(blocks))
+def test_an_ipv6_cluster_is_judged_by_its_ipv6_entries(box):
     ec2, eks = box.client("ec2"), box.client("eks")
     vpc = ec2.create_vpc(CidrBlock="10.6.0.0/16", AmazonProvidedIpv6CidrBlock=True)["Vpc"]
     prefix = vpc["Ipv6CidrBlockAssociationSet"][0]["Ipv6CidrBlock"].removesuffix("00::/56")

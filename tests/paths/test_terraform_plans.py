@@ -4,19 +4,11 @@ import json
 
 import pytest
 
+from tests.paths.plans import ALL, REPLACE, SECRET, planned
 from undrift.model.resource import Refused
 from undrift_cli.terraform import check_plan
 
-SECRET = "hunter2-s3cret"
 REMOTE = [{"remote_node_networks": [{"cidrs": ["10.48.126.0/23"]}], "remote_pod_networks": []}]
-ALL = {"protocol": "-1", "from_port": 0, "to_port": 0}
-REPLACE = ["delete", "create"]
-
-
-def planned(kind, before, after, unknown=None, actions=None, **more):
-    actions = actions or ["update" if before and after else "create" if after else "delete"]
-    change = {"actions": actions, "before": before, "after": after, "after_unknown": unknown or {}, **more}
-    return {"address": f'module.m.{kind}.x["{SECRET}"]', "mode": "managed", "type": kind, "change": change}
 
 
 @pytest.fixture
@@ -89,7 +81,9 @@ def test_lost_egress_is_a_cut_unless_other_rules_make_up_for_it(box, check):
         == []
     )
 
-    (unknown,) = check(lost, planned("aws_vpc_security_group_egress_rule", None, https, {"cidr_ipv4": True}))
+    to_somewhere = planned("aws_vpc_security_group_egress_rule", None, https, {"cidr_ipv4": True})
+    assert cut_paths(check(lost, to_somewhere)) == {"Cluster DNS (UDP 53)", "Cluster DNS (TCP 53)"}
+    (unknown,) = check(lost, to_nodes, to_somewhere)
     assert (unknown.kind, unknown.blocks) == ("unknown", False)
     assert "unknown until apply" in unknown.message
 
@@ -146,3 +140,154 @@ def test_what_cannot_be_judged_is_unknown_and_what_is_no_plan_is_refused(box, ch
         check(resource_changes=None)
     with pytest.raises(Refused, match="a plan that failed"):
         check(errored=True)
+
+
+def cut_paths(findings):
+    return {
+        f.message.partition(" for demo")[0].removeprefix("The path from ") for f in findings if f.kind == "cuts-path"
+    }
+
+
+def test_replacing_the_nodes_group_cuts_the_nodes_that_run_in_it(box, check):
+    e = box.estate
+    group = planned("aws_security_group", {"id": e.node_group}, {"name": "nodes"}, {"id": True}, ["create", "delete"])
+    nodegroups = [planned("aws_eks_node_group", {"arn": arn}, None) for arn in e.nodegroup_arns]
+
+    first, *_ = check(group)
+    assert (first.kind, first.message[:20]) == ("cuts-path", "Cluster DNS (UDP 53)")
+    assert f"remove {e.node_group} in a later one" in first.advice
+    assert kinds(check(group, *nodegroups)) == ["risky", "unknown"]  # Its nodes go too.
+    assert cut_paths(check(group, planned("aws_eks_cluster", {"arn": e.cluster_arn}, None))) == set()
+
+
+def test_a_nodegroup_that_goes_before_its_replacement_comes(box, check):
+    def replaced(actions):
+        return check(planned("aws_eks_node_group", {"arn": box.estate.nodegroup_arns[1]}, {"labels": {}}, {}, actions))
+
+    assert kinds(replaced(REPLACE)) == ["replaces-nodegroup"]
+    assert kinds(replaced(["create", "delete"])) == ["risky"]
+
+
+@pytest.mark.parametrize("layout", ["private"])
+def test_endpoints_that_change_go_or_come(box, check, layout):
+    e, aws = box.estate, {"nodes to AWS APIs and registries (TCP 443)"}
+    found = {
+        each["ServiceName"].split(".", 3)[3]: each
+        for each in box.client("ec2").describe_vpc_endpoints()["VpcEndpoints"]
+    }
+    s3, ecr = {"id": found["s3"]["VpcEndpointId"]}, found["ecr.api"]
+    was = {"id": ecr["VpcEndpointId"], "private_dns_enabled": True, "subnet_ids": ecr["SubnetIds"]}
+    was |= {"security_group_ids": [ecr["Groups"][0]["GroupId"]]}
+    link = {"vpc_endpoint_id": s3["id"], "route_table_id": e.private_route_table}
+
+    for change in ({"private_dns_enabled": False}, {"security_group_ids": [e.default_group]}, {"subnet_ids": []}):
+        assert cut_paths(check(planned("aws_vpc_endpoint", was, was | change))) == aws, change
+    for change in ({"security_group_ids": [e.node_group]}, {"subnet_ids": ecr["SubnetIds"][:1]}):
+        assert cut_paths(check(planned("aws_vpc_endpoint", was, was | change))) == set(), change
+    assert cut_paths(check(planned("aws_vpc_endpoint_route_table_association", link, None))) == aws
+
+    def remade(unknown=None, **values):
+        new = {"vpc_id": e.vpc, "service_name": "com.amazonaws.us-east-1.s3", "vpc_endpoint_type": "Gateway"} | values
+        return check(planned("aws_vpc_endpoint", s3, new, {"id": True} | (unknown or {}), REPLACE))
+
+    assert cut_paths(remade(route_table_ids=[e.private_route_table])) == set()
+    assert cut_paths(remade(route_table_ids=[e.public_route_table])) == aws
+    assert kinds(remade({"route_table_ids": True})) == ["risky", "unknown"]
+
+
+def test_a_new_endpoint_with_a_closed_group_takes_the_services_name(box, check):
+    e = box.estate
+    new = {"vpc_id": e.vpc, "service_name": "com.amazonaws.us-east-1.sts", "vpc_endpoint_type": "Interface"}
+    new |= {"private_dns_enabled": True, "subnet_ids": list(e.private_subnets)}
+
+    (cut,) = check(planned("aws_vpc_endpoint", None, new | {"security_group_ids": [e.default_group]}, {"id": True}))
+    assert (cut.kind, cut.resource) == ("cuts-path", "a new VPC endpoint")
+    assert (
+        check(planned("aws_vpc_endpoint", None, new | {"security_group_ids": [e.control_plane_group]}, {"id": True}))
+        == []
+    )
+    assert kinds(check(planned("aws_vpc_endpoint", None, new, {"id": True, "security_group_ids": True}))) == ["unknown"]
+
+
+def test_a_prefix_lists_entries(box, check):
+    ec2, e = box.client("ec2", "role-atlantis"), box.estate
+    made = ec2.create_managed_prefix_list(
+        PrefixListName="nodes", AddressFamily="IPv4", MaxEntries=5, Entries=[{"Cidr": "10.0.0.0/16"}]
+    )
+    name, https = made["PrefixList"]["PrefixListId"], {"IpProtocol": "tcp", "FromPort": 443, "ToPort": 443}
+    ec2.authorize_security_group_ingress(
+        GroupId=e.control_plane_group, IpPermissions=[https | {"PrefixListIds": [{"PrefixListId": name}]}]
+    )
+    ec2.revoke_security_group_ingress(
+        GroupId=e.control_plane_group, IpPermissions=[https | {"UserIdGroupPairs": [{"GroupId": e.node_group}]}]
+    )
+    kind, entry = "aws_ec2_managed_prefix_list_entry", {"prefix_list_id": name, "cidr": "10.0.0.0/16"}
+
+    assert cut_paths(check(planned(kind, entry, None))) == {"nodes to the API (TCP 443)"}
+    assert check(planned(kind, entry, None), planned(kind, None, entry | {"cidr": "10.0.0.0/20"})) == []
+    assert kinds(check(planned(kind, entry, None), planned(kind, None, {"prefix_list_id": name}, {"cidr": True}))) == [
+        "unknown"
+    ]
+
+
+def test_one_route_that_cannot_be_read_leaves_the_others_judged(box, check):
+    e = box.estate
+    default, other = {"cidr_block": "0.0.0.0/0", "nat_gateway_id": e.nat_gateway}, {"cidr_block": "198.51.100.0/24"}
+    before = {"id": e.private_route_table, "route": [default]}
+
+    for route, unknown in ((other, {"transit_gateway_id": True}), (other | {"a_new_target_arn": "arn:aws:x"}, {})):
+        found = check(planned("aws_route_table", before, before | {"route": [route]}, {"route": [unknown]}))
+        assert kinds(found) == ["cuts-path", "unknown"]
+        assert "routes/198.51.100.0/24" in found[-1].message
+
+
+@pytest.mark.parametrize("layout", ["transit-gateway"])
+def test_a_transit_gateways_attachment(box, check, layout):
+    (gateway,) = box.client("ec2").describe_transit_gateways()["TransitGateways"]
+    kind, link = "aws_ec2_transit_gateway_vpc_attachment", {"transit_gateway_id": gateway["TransitGatewayId"]}
+    ours = link | {"vpc_id": box.estate.vpc}
+
+    assert "cuts-path" in kinds(check(planned(kind, ours, None)))
+    assert kinds(check(planned(kind, link | {"vpc_id": "vpc-0123456789abcdef0"}, None))) == ["unknown"]
+    assert kinds(check(planned(kind, ours, ours, actions=REPLACE))) == ["unknown"]
+
+
+def test_what_no_path_rests_on_is_judged_as_an_alert_would_judge_it(box, check):
+    e, cluster = box.estate, box.client("eks").describe_cluster(name="demo")["cluster"]
+    key, role = {"arn": cluster["encryptionConfig"][0]["provider"]["keyArn"], "is_enabled": True}, cluster["roleArn"]
+    policy = {"role": role.rpartition("/")[2], "policy_arn": "arn:aws:iam::aws:policy/AmazonEKSClusterPolicy"}
+    admin = {"cluster_name": "demo", "principal_arn": role, "access_scope": [{"type": "cluster"}]}
+    admin |= {"policy_arn": "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"}
+    addon = {"cluster_name": "demo", "addon_name": "coredns", "addon_version": "v1", "configuration_values": SECRET}
+    ssh = {
+        "security_group_id": e.node_group,
+        "ip_protocol": "tcp",
+        "from_port": 22,
+        "to_port": 22,
+        "cidr_ipv4": "0.0.0.0/0",
+    }
+    nodegroup = {"arn": e.nodegroup_arns[1], "taint": []}
+    taint = {"key": "drain", "value": "", "effect": "NO_EXECUTE"}
+
+    for change, kind, words in [
+        (planned("aws_kms_key", key, key | {"is_enabled": False}), "breaks-dependency", "made unusable"),
+        (planned("aws_kms_key", key, None), "breaks-dependency", "lost for good"),
+        (
+            planned("aws_iam_role", {"arn": role}, {"name": "new"}, {"arn": True}, REPLACE),
+            "breaks-dependency",
+            "no rights",
+        ),
+        (planned("aws_iam_role_policy_attachment", policy, None), "risky", "AmazonEKSClusterPolicy"),
+        (planned("aws_eks_access_policy_association", None, admin), "exposes", "administrator"),
+        (planned("aws_eks_addon", addon, addon | {"configuration_values": SECRET * 2}), "risky", "add-on coredns"),
+        (planned("aws_vpc_security_group_ingress_rule", None, ssh), "exposes", "TCP 22"),
+        (planned("aws_eks_node_group", nodegroup, nodegroup | {"taint": [taint]}), "risky", "evicted"),
+        (
+            planned("aws_launch_template", {}, {"vpc_security_group_ids": [e.alb_group]}, actions=["update"]),
+            "unknown",
+            "not judged",
+        ),
+    ]:
+        found = check(change)
+        assert (kinds(found), words in found[0].message) == ([kind], True), found
+        assert found[0].blocks == (kind == "breaks-dependency")

@@ -6,13 +6,27 @@ from pathlib import Path
 import pytest
 
 from tests.simulation import harms
-from tests.simulation.packets import Fate, fates
-from tests.simulation.state import ANYWHERE, EVERY_PORT, Entry, Instance, Item, Nat, Placement, Route, Rule, edited
+from tests.simulation.packets import OR_BY_PROXY, Fate, fates
+from tests.simulation.state import (
+    ANYWHERE,
+    EVERY_PORT,
+    Endpoint,
+    Entry,
+    Instance,
+    Item,
+    Nat,
+    Placement,
+    Profile,
+    Route,
+    Rule,
+    edited,
+)
 
 CLUSTER, NODEGROUP = "arn:aws:eks:::cluster/demo", "arn:aws:eks:::nodegroup/demo/workers/1"
 ALL = ("all", *EVERY_PORT)
 API, AWS = "the cluster's API", "AWS's APIs and registries"
 DNS, CONTROL = {"DNS over UDP", "DNS over TCP"}, {"the kubelet", "a webhook"}
+SERVICE, PODS, ENDPOINT = "the API's Service", "pods' HTTPS", "a VPC endpoint"
 NO_API_RULE = {("sg-plane", "ingress/api"): None}
 PUBLIC_ONLY = {(CLUSTER, "settings/endpoint_private_access"): False}
 NO_NAT = {("nat-1", "fact/nat"): None, ("rtb-private", "routes/0.0.0.0/0"): Route("nat-1", blackhole=True)}
@@ -56,23 +70,59 @@ def entry(acl, name, action, protocol, low, high, cidr=ANYWHERE):
     return {(f"acl-{acl}", name): Entry(action, protocol, low, high, cidr)}
 
 
+def s3_endpoint(table):
+    return {("vpce-s3", "fact/endpoint"): Endpoint("s3", tables=(table,), cidrs=("52.216.0.0/15",))}
+
+
+NO_WAY_OUT = {("rtb-private", "routes/0.0.0.0/0"): None}
+PRIVATE = NO_WAY_OUT | s3_endpoint("rtb-private") | {("sg-vpce", "ingress/x"): Rule("tcp", 443, 443, "10.0.0.0/16")}
+PRIVATE |= {
+    (f"vpce-{name}", "fact/endpoint"): Endpoint(name, ("subnet-a",), ("sg-vpce",), private_dns=True)
+    for name in ("ec2", "ecr.api", "ecr.dkr")
+}
+AUTO_MODE = {
+    (NODEGROUP, "fact/launches"): None,
+    **{(f"i-{x}", "fact/instance"): Instance(f"subnet-{x}", ("sg-nodes",), node=True, auto_mode=True) for x in "ab"},
+}
+FARGATE = {("profile", "fact/fargate"): Profile(("subnet-a",), ("default",)), (CLUSTER, "fact/own_group"): "sg-cluster"}
+POD_INTERFACE = {
+    ("i-1", "fact/instance"): Instance("subnet-a", ("sg-nodes",), node=True, pods=(("subnet-b", ("sg-pods",)),))
+}
+IPV6 = {(CLUSTER, "fact/ipv6"): True, **{(f"subnet-{x}", "fact/cidr6"): f"2600:0:0:{x}::/64" for x in "ab"}}
+
+
+def test_a_proxy_may_lie_behind_a_transit_gateway_until_the_route_or_the_rule_goes():
+    def by_proxy(changes):
+        flows = fates(cluster(NO_WAY_OUT | changes)).items()
+        return {fate for flow, packets in flows if flow.path.endswith(OR_BY_PROXY) for fate in packets}
+
+    routed = {("rtb-private", "routes/10.0.0.0/8"): Route("tgw-1")}
+    assert Fate.GATEWAY in by_proxy(routed)
+    assert by_proxy({}) == by_proxy(routed | {("sg-nodes", "egress/all"): None}) == {Fate.DROPPED}
+
+
 def troubled(state):
     flows = (flow for flow, packets in fates(state).items() if set(packets) != {Fate.DELIVERED})
-    return {flow.destination if flow.path == "HTTPS" else flow.path for flow in flows}
+    names = (flow.destination if flow.path == "HTTPS" else flow.path for flow in flows)
+    return {name for name in names if not name.endswith(OR_BY_PROXY)}
 
 
 @pytest.mark.parametrize(
     ("why", "changes", "paths"),
     [
         ("a healthy cluster delivers everything", {}, set()),
-        ("a group must admit the request", NO_API_RULE, {API}),
+        ("a group must admit the request", NO_API_RULE, {API, SERVICE}),
         (
             "any of an interface's groups will do",
             NO_API_RULE | {("sg-cluster", "ingress/x"): Rule(*ALL, "10.0.0.0/16")},
             set(),
         ),
         ("groups are stateful, so the API needs no egress", {("sg-plane", "egress/all"): None}, CONTROL),
-        ("nodes need egress for all that they begin", {("sg-nodes", "egress/all"): None}, {*DNS, API, AWS}),
+        (
+            "nodes need egress for all that they begin",
+            {("sg-nodes", "egress/all"): None},
+            {*DNS, API, SERVICE, AWS, PODS},
+        ),
         (
             "a TCP-only ACL drops DNS between subnets",
             entry("private", "ingress/100", "allow", "tcp", *EVERY_PORT),
@@ -87,39 +137,52 @@ def troubled(state):
         (
             "a NAT gateway's replies come to low ports too",
             entry("public", "ingress/90", "deny", "tcp", 1024, 2048),
-            {AWS},
+            {AWS, PODS},
         ),
-        ("a node's replies do not", entry("private", "ingress/90", "deny", "tcp", 1024, 2048), set()),
+        ("a node's do not, but a pod's do", entry("private", "ingress/90", "deny", "tcp", 1024, 2048), {PODS}),
         (
             "the NAT gateway's subnet sees the node's address",
             entry("public", "ingress/90", "deny", *ALL, "10.0.1.0/24"),
-            {AWS},
+            {AWS, PODS},
         ),
         (
             "a deny of one public address stops nothing needed",
             entry("private", "egress/90", "deny", *ALL, "45.33.32.156/32"),
             set(),
         ),
-        ("a lost NAT gateway leaves no way out", NO_NAT, {AWS}),
+        ("a lost NAT gateway leaves no way out", NO_NAT, {AWS, PODS}),
         (
             "a blackhole wins if its prefix is longer",
             {("rtb-private", "routes/0.0.0.0/1"): Route("nat-2", True)},
-            {AWS},
+            {AWS, PODS},
         ),
-        ("a NAT gateway needs an internet gateway", {("rtb-public", "routes/0.0.0.0/0"): None}, {AWS}),
-        ("an internet gateway needs a public address", {("rtb-private", "routes/0.0.0.0/0"): Route("igw-1")}, {AWS}),
-        ("a subnet with no table has the main one", {("rtb-private", "subnets/subnet-a"): None}, {AWS}),
+        ("a NAT gateway needs an internet gateway", {("rtb-public", "routes/0.0.0.0/0"): None}, {AWS, PODS}),
+        (
+            "an internet gateway needs a public address",
+            {("rtb-private", "routes/0.0.0.0/0"): Route("igw-1")},
+            {AWS, PODS},
+        ),
+        ("a subnet with no table has the main one", {("rtb-private", "subnets/subnet-a"): None}, {AWS, PODS}),
         ("the public endpoint admits only its CIDRs", PUBLIC_ONLY, {API}),
         (
-            "it sees the NAT gateway's address, and no group of the control plane's",
+            "it sees the NAT gateway's address, and no group of the control plane's, which pods still need",
             PUBLIC_ONLY | NO_API_RULE | {(CLUSTER, "settings/public_access_cidrs"): ("54.0.0.1/32",)},
-            set(),
+            {SERVICE},
         ),
         (
             "a running node counts wherever it is",
             {("i-1", "fact/instance"): Instance("subnet-p", ("sg-nodes",), node=True)},
-            {AWS},
+            {AWS, PODS},
         ),
+        ("endpoints need no way out", PRIVATE, set()),
+        ("an endpoint's group must admit the nodes", PRIVATE | {("sg-vpce", "ingress/x"): None}, {ENDPOINT}),
+        ("a gateway endpoint serves its own tables", PRIVATE | s3_endpoint("rtb-public"), {"S3", PODS}),
+        ("private DNS needs the VPC's hostnames", PRIVATE | {("vpc-1", "fact/dns_hostnames"): False}, {API, AWS, PODS}),
+        ("no name resolves without the VPC's resolver", {("vpc-1", "fact/dns_support"): False}, {API, AWS, PODS}),
+        ("an Auto Mode node answers DNS itself", AUTO_MODE | {("sg-nodes", "ingress/nodes"): None}, set()),
+        ("Fargate's pods have the cluster's group", FARGATE, {*DNS, *CONTROL, API, SERVICE, AWS}),
+        ("a pod's own interface has its own groups", POD_INTERFACE, {*DNS, "a webhook", SERVICE}),
+        ("IPv6 needs entries and rules of its own", IPV6, {*DNS, *CONTROL, API, SERVICE}),
     ],
 )
 def test_which_paths_lose_packets(why, changes, paths):
@@ -131,7 +194,7 @@ def test_an_acl_does_not_apply_within_a_subnet():
 
     delivered = {flow for flow, packets in found.items() if set(packets) == {Fate.DELIVERED}}
     assert delivered == {flow for flow in found if getattr(flow.destination, "subnet", "") == flow.source.subnet}
-    assert len(delivered) == 8
+    assert len(delivered) == 10
 
 
 HALVES = NO_NAT | {("nat-2", "fact/nat"): Nat("subnet-p", "54.0.0.3")}

@@ -5,7 +5,6 @@ from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
-from undrift.kinds.eks.parts import ClusterPart
 
 from undrift.alerts.findings import foretold
 from undrift.aws.clients import Aws
@@ -14,6 +13,7 @@ from undrift.impact.changes import on_the_network, plain_findings
 from undrift.impact.possible import after
 from undrift.impact.survey import all_clusters
 from undrift.kinds.eks.base import nodegroups_of
+from undrift.kinds.eks.parts import ClusterPart
 from undrift.kinds.registry import find_kind, find_section, kind_of
 from undrift.model.finding import BREAKAGES, Finding, FindingKind, merged
 from undrift.model.incident import Change

@@ -6,10 +6,9 @@ from functools import partial
 from string import Formatter
 from typing import NamedTuple
 
-from undrift.kinds.ec2.subnet_attributes import FIELDS
-
 from undrift.kinds.base import Unmapped
 from undrift.kinds.ec2.base import DIRECTIONS
+from undrift.kinds.ec2.subnet_attributes import FIELDS
 from undrift.kinds.registry import all_kinds, find_kind
 from undrift.model.resource import Items, key_of
 from undrift_cli.terraform import wiring
