@@ -39,15 +39,16 @@ def adopted():
         host = Host(Aws(box.aws().client, Delivering(box)), Recorder())
         assert run(["adopt", "--cluster", "demo", "--trust", TERRAFORM, "--yes"], host) == 0
         box.advance(60, sweeps=False)
-        vars(box.account.moto.dynamodb).pop("transact_write_items", None)  # The last transaction's gap left it.
+        table = box.account.moto.dynamodb.get_table(box.settings.table_name)
+        del vars(table)["__deepcopy__"], box.account.moto._own["sns"]  # Once used, neither can be pickled.
         return box.account.moto.snapshot(), vars(estate) | ids
 
 
 @pytest.fixture
 def box(adopted):
     with Sandbox(clock=FakeClock(START + 120)) as sandbox:
-        ssm, sandbox.account.moto = sandbox.account.moto.ssm, Backends(adopted[0])
-        sandbox.account.moto._own["ssm"] = ssm
+        fresh, sandbox.account.moto = sandbox.account.moto, Backends(adopted[0])
+        sandbox.account.moto._own |= {"sns": fresh.sns, "ssm": fresh.ssm}
         yield sandbox
 
 
