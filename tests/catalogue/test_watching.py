@@ -28,6 +28,7 @@ from undrift_sandbox.template import ROOT
 def test_a_day_of_what_eks_and_the_controllers_do_raises_nothing(box, world, undrift):
     workers, pipeline = {"AutoScalingGroupName": world.scaling_groups[1]}, world.by("role-terraform")
     batch = {"clusterName": "demo", "nodegroupName": "batch"}
+    placement = {"subnets": world.private_subnets, "launchTemplate": {"id": world.launch_templates[0]}}
     cluster = box.account.moto.eks.clusters["demo"]
     own_role = f"arn:aws:iam::{ACCOUNT}:role/aws-service-role/eks.amazonaws.com/AWSServiceRoleForAmazonEKS"
     shield = s.blocking("ShieldMitigationRuleGroup_1", "AQ") | {"Priority": 10_000_000}
@@ -36,7 +37,7 @@ def test_a_day_of_what_eks_and_the_controllers_do_raises_nothing(box, world, und
         lambda: world.by(EKS_NODEGROUP).asg.update_auto_scaling_group(**workers, MaxSize=12, DesiredCapacity=9),
         lambda: world.by(EKS_NODEGROUP).asg.update_auto_scaling_group(**workers, MaxSize=6, DesiredCapacity=3),
         lambda: world.by(AUTOSCALER).asg.update_auto_scaling_group(**workers, DesiredCapacity=2),
-        lambda: pipeline.eks.create_nodegroup(**batch, nodeRole=s.APP_ROLE, subnets=world.private_subnets),
+        lambda: pipeline.eks.create_nodegroup(**batch, nodeRole=s.APP_ROLE, **placement),
         lambda: pipeline.eks.delete_nodegroup(**batch),
         lambda: kept(cluster, "entries").update({own_role: {"principalArn": own_role, "type": "STANDARD"}}),
         lambda: kept(cluster, "associations").update({"a-1": {"associationId": "a-1", "ownerArn": "an add-on"}}),
@@ -66,7 +67,7 @@ def test_a_day_of_what_eks_and_the_controllers_do_raises_nothing(box, world, und
         ("tcp:8443 0.0.0.0/0", BINDING, True),
         ("tcp:31000-32000 ::/0", BINDING, True),
         ("tcp:31080 0.0.0.0/0", "kubernetes.io/rule/nlb/client=a1", True),
-        ("icmp:3/4 0.0.0.0/0", "kubernetes.io/rule/nlb/mtu", True),
+        ("icmp:3:4 0.0.0.0/0", "kubernetes.io/rule/nlb/mtu", True),
         ("tcp:0-65535 0.0.0.0/0", BINDING, False),
         ("tcp:0-65535 0.0.0.0/1", BINDING, False),
         ("tcp:0-65535 198.51.100.7/32", BINDING, False),

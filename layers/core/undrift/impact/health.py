@@ -8,9 +8,10 @@ from botocore.exceptions import ClientError
 from undrift.aws.clients import Aws, Json, is_denied
 from undrift.impact.evaluate import Verdict
 from undrift.impact.legs import Leg, port_of
-from undrift.impact.survey import cluster_paths, vpc_of
+from undrift.impact.survey import Survey, vpc_of
+from undrift.impact.paths import table
 from undrift.kinds.eks.addons import addons_of
-from undrift.kinds.eks.base import described, name_in, nodegroups_of
+from undrift.kinds.eks.base import described, name_in
 from undrift.model.finding import Code, Finding, FindingKind, merged
 
 MAX_REASON = 300
@@ -27,9 +28,10 @@ def examine(aws: Aws, arn: str) -> Examination:
     found = described(aws, "Cluster", name=name)
     if not found or found["status"] in NOT_RUNNING:
         return Examination()
+    survey = Survey(aws, vpc_of(found))
     parts = {
-        "its paths": _blocked(aws, found),
-        "its nodegroups' health": _of_nodegroups(aws, name),
+        "its paths": _blocked(survey, found),
+        "its nodegroups' health": _of_nodegroups(survey, name),
         "its add-ons' health": _of_addons(aws, name),
     }
     findings, denied = list(_issues(name, "", found)), []
@@ -48,16 +50,18 @@ def blocked_id(cluster: str, leg: Leg) -> str:
     return Finding(FindingKind.CUT, Code.BLOCKED, (), name_in(cluster), leg.path.title, (port_of(leg.service),)).id
 
 
-def _blocked(aws: Aws, cluster: Json) -> Iterator[Finding]:
-    name = cluster["name"]
-    for row in cluster_paths(aws, name) if vpc_of(cluster) else ():
+def _blocked(survey: Survey, cluster: Json) -> Iterator[Finding]:
+    if not survey.vpc:  # A cluster that is only registered with EKS.
+        return
+    name, network = cluster["name"], survey.with_references(survey.network([cluster]))
+    for row in table(network, network.clusters[0]):
         if row.required and row.verdict is Verdict.BLOCKED:
             places = tuple(sorted({*row.sources, *row.destinations}))
             yield Finding(FindingKind.CUT, Code.BLOCKED, (), name, row.path, (row.service,), places, reason=row.reason)
 
 
-def _of_nodegroups(aws: Aws, cluster: str) -> Iterator[Finding]:
-    for nodegroup in nodegroups_of(aws, cluster):
+def _of_nodegroups(survey: Survey, cluster: str) -> Iterator[Finding]:
+    for nodegroup in survey.nodegroups(cluster):
         yield from _issues(cluster, f"nodegroup {nodegroup['nodegroupName']}", nodegroup)
 
 

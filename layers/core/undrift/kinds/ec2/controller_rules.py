@@ -8,7 +8,7 @@ from undrift.model.resource import key_of, section_of
 EFA = "Allows EFA traffic"
 BINDING = "elbv2.k8s.aws/targetGroupBinding=shared"  # The AWS Load Balancer Controller's.
 IN_TREE = "kubernetes.io/rule/nlb/"  # The cloud provider's.
-PATH_MTU = ("icmp:3/4", "icmpv6:2/0")
+PATH_MTU = ("icmp:3:4", "icmpv6:2", "icmpv6:2:0")
 NODE_PORTS = range(30000, 32768)
 NODES_OWN = (22, 3389, 10250, 10255)  # SSH, RDP and the kubelet. A pod may listen there, but the node does too.
 PRIVATE = [ip_network(cidr) for cidr in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
