@@ -161,7 +161,8 @@ def _paired(earlier: Mapping[Leg, Answer], later: Mapping[Leg, Answer]) -> Itera
     alike: dict[object, Answer] = {}
     if later.keys() - earlier.keys():
         for leg, answer in sorted(earlier.items(), key=lambda pair: (pair[1].sure, pair[1].share, pair[1].detour)):
-            alike |= dict.fromkeys(_purposes(leg), answer)
+            # Its count of servers is of another end's addresses, and would pass for a narrowed way to the internet.
+            alike |= dict.fromkeys(_purposes(leg), answer if leg.server.on_internet else answer._replace(servers=0))
     for leg, now in later.items():
         if was := earlier.get(leg) or next((alike[key] for key in _purposes(leg) if key in alike), None):
             yield leg, was, now
