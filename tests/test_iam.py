@@ -32,7 +32,9 @@ POLICIES = {id: Policy(TEMPLATE, id) for id in ROLES + TEMPLATE.ids("AWS::IAM::M
 
 SECTIONS = [section for kind in all_kinds() for section in kind.sections]
 READS = {action for declaring in (*all_kinds(), *SECTIONS) for action in declaring.reads} | {*survey.READS}
-WRITES = {a for s in SECTIONS if s.reach is WriteReach.REVERT for a in (*s.writes, *s.unscoped_writes)}
+WRITES = {
+    a for s in SECTIONS if s.reach is WriteReach.REVERT for a in (*s.writes, *s.unscoped_writes, *s.resize_writes)
+}
 # Lambda itself uses these, in the function's name: for the queue's poller and for the logs.
 LAMBDAS_OWN = {
     *("sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage"),
@@ -40,9 +42,12 @@ LAMBDAS_OWN = {
 }
 
 
+ALERT_KEYS = {"kms:Decrypt", "kms:GenerateDataKey"}  # For the topics alone, which another test holds them to.
+
+
 def on_guarded_services(policy):
     services = {action.partition(":")[0] for action in READS | WRITES}
-    return {action for action in policy.actions if action.partition(":")[0] in services}
+    return {action for action in policy.actions if action.partition(":")[0] in services} - ALERT_KEYS
 
 
 def details(action):
@@ -93,7 +98,25 @@ def test_nothing_can_create_delete_or_replace_a_guarded_resource(id):
     assert [
         action for action in actions if re.fullmatch(f".*:(Create|Delete|Replace)(Default)?({nouns})", action)
     ] == []
-    assert [action for action in actions if "*" in action or action.startswith(("iam:", "sts:"))] == []
+    assert [action for action in actions if "*" in action or action.startswith("sts:")] == []
+
+
+@pytest.mark.parametrize("id", POLICIES)
+def test_nothing_can_write_iam_or_kms_pass_a_role_or_grant_access_to_a_cluster(id):
+    writes = {action for action in POLICIES[id].actions - ALERT_KEYS if not only_reads(action)}
+    assert not only_reads("iam:PassRole")
+    assert {action for action in writes if action.startswith(("iam:", "kms:"))} == set()
+    allowed = {"eks:TagResource", "eks:UntagResource", "eks:UpdateClusterConfig", "eks:UpdateNodegroupConfig"}
+    assert {action for action in writes if action.startswith("eks:")} <= allowed
+    assert writes.isdisjoint({"ec2:ModifyVpcEndpoint", "wafv2:UpdateWebACL", "elasticloadbalancing:ModifyListener"})
+    cluster_key = arn("kms", "key/any")
+    assert not any(POLICIES[id].allows(Ask(action, cluster_key)) for action in ALERT_KEYS)
+
+
+def test_only_the_groups_that_eks_makes_can_be_resized():
+    groups = (arn("autoscaling", f"autoScalingGroup:1:autoScalingGroupName/{name}") for name in ("eks-web-1", "web"))
+    asks = (Ask("autoscaling:UpdateAutoScalingGroup", group) for group in groups)
+    assert list(map(POLICIES["ReconcileRole"].allows, asks)) == [True, False]
 
 
 @pytest.mark.parametrize("id", POLICIES)
@@ -190,6 +213,7 @@ def test_the_policies_for_people_cover_their_commands():
         box.advance(300)
         for words in (["check"], ["status"], ["history"], ["export"], ["doctor"], ["paths", "--cluster", "demo"]):
             assert undrift(box, *words, caller="viewer") != 2, words
+            assert words == ["doctor"] or undrift(box, *words, caller="on-call") != 2, words
         on_call("fix", "--all")
         box.advance(60)
         table = box.estate.public_route_table
@@ -197,15 +221,17 @@ def test_the_policies_for_people_cover_their_commands():
             "undo", next(each.id for each in box.runtime().history.list([table]) if each.state == "fixed"), "--force"
         )
         on_call("accept", table)
-        on_call("doctor", "--canary")
+        assert undrift(box, "doctor", "--canary", "--yes", caller="both") != 2
         on_call("pause", vpc, "--for", "1h", "--reason", "Maintenance")
         on_call("resume", "--all")
         on_call("forget", "--cluster", "demo")
 
         viewer, operator = calls_by(box, "viewer"), calls_by(box, "on-call")
         assert "DisassociateRouteTable" in {call.operation for call in operator}
-        assert Policy(box.template, "ViewerPolicy").denied(viewer) == set()
-        assert Policy(box.template, "OnCallPolicy").denied(viewer + operator) == set()
+        viewing, repairing = (Policy(box.template, id) for id in ("ViewerPolicy", "OnCallPolicy"))
+        doctors = calls_by(box, "both")
+        assert (viewing.denied(viewer), repairing.denied(operator)) == (set(), set())
+        assert viewing.denied(doctors) & repairing.denied(doctors) == set()
 
 
 def test_the_person_on_call_can_do_all_that_the_function_does():

@@ -19,8 +19,8 @@ NEUTRAL = {f"undrift.kinds.{module}" for module in ("base", "controllers", "even
 SECTIONS = "|".join(sorted({name for kind in all_kinds() for name in kind.section_names}))
 NAMES = "|".join(kind.name for kind in all_kinds())
 PREFIXES = "|".join(kind.prefix for kind in all_kinds() if kind.prefix)
-# aws/ pages through EC2's listings for every kind, so that service's name gives none away.
-SERVICES = "|".join(sorted({kind.arn.partition(":")[0] for kind in all_kinds()} - {"ec2"}))
+# aws/ pages through EC2's listings for every kind, and every caller has an IAM ARN, so those names give none away.
+SERVICES = "|".join(sorted({kind.arn.partition(":")[0] for kind in all_kinds()} - {"ec2", "iam"}))
 NAMING = re.compile(rf"^({SECTIONS})(/|$)|\b({NAMES})s?\b|(?<![\w-])({PREFIXES})|(^|:)({SERVICES})(:|$)")
 
 

@@ -25,6 +25,11 @@ def policy(*principals, action="sts:AssumeRole"):
     return json.dumps({"Version": "2012-10-17", "Statement": statements})
 
 
+def inline(action):
+    statement = {"Effect": "Allow", "Action": action, "Resource": "*"}
+    return {"PolicyName": "own", "PolicyDocument": json.dumps({"Version": "2012-10-17", "Statement": [statement]})}
+
+
 def tcp(port, peer, description=None, last=None):
     field, name = {"sg-": ("UserIdGroupPairs", "GroupId"), "pl-": ("PrefixListIds", "PrefixListId")}.get(
         peer[:3], ("IpRanges", "CidrIp")

@@ -82,6 +82,8 @@ def test_an_accepted_path_is_not_restored(box, world, undrift):
 def test_a_trusted_deletion_that_cuts_a_path_is_alerted_with_no_sweep(box, world, undrift):
     endpoints = [s.interface_endpoint(box, service)[0] for service in ("ec2", "ecr.dkr")]
     s.gateway_endpoint(box)
+    box.advance(5, sweeps=False)
+    undrift("adopt", "--cluster", "demo", "--yes")
     world.by("role-terraform").ec2.delete_route(RouteTableId=world.private_route_table, DestinationCidrBlock=s.ANYWHERE)
     box.advance(200, sweeps=False)
     assert announced(box) == []

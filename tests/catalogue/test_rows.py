@@ -8,6 +8,7 @@ import pytest
 from tests.catalogue.rows import FIX, REPORT, REVERT, ROWS
 from tests.catalogue.scenery import announced, writes
 from tests.engine.scene import CONSOLE
+from undrift.controller.compare import compare
 from undrift_sandbox.template import ROOT
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: f"{row.number}-{row.call}")
@@ -46,14 +47,24 @@ def test_from_the_console_it_is_alerted_with_its_caller_and_effect(box, world, u
         assert [each["state"] for each in announced(box) if each["resource"] == resource] == ["fixed"]
 
 
-@every_row
+def test_a_pinned_web_acl_is_restored_even_after_a_trusted_role(box, world):
+    ROWS[37].make(world.by("role-terraform"))
+    box.advance(10, sweeps=False)
+    assert (ROWS[37].read(world), [each["state"] for each in announced(box)]) == (True, ["reverted"])
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.number != 38], ids=lambda row: f"{row.number}-{row.call}")
 def test_from_a_trusted_role_it_stays_and_raises_nothing_but_a_cut(box, world, row):
     before = row.read(world)
     row.make(world.by("role-terraform"))
-    box.advance(370)
+    box.advance(80, sweeps=False)
+    if row.cuts or row.call.startswith("Delete"):  # These could leave a finding, or drift in another resource.
+        box.sweep()
+        box.advance(75, sweeps=False)
 
     assert row.read(world) != before
     assert writes(box, box.reconcile.caller) == []
     raised = announced(box)
-    assert bool(raised) == row.cuts, raised
+    guards = box.runtime().store.guards([row.resource(world)]).values()
+    assert (bool(raised), any(one.drift for one in compare(box.aws(), guards))) == (row.cuts, row.cuts), raised
     assert all(" was cut " in each["headline"] and each["caller"].endswith("/terraform") for each in raised)

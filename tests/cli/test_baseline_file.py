@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from tests.catalogue import scenery
 from undrift.kinds.registry import all_kinds, kind_of
 from undrift.model.resource import Baseline, Mode, Policy, Refused
 from undrift.operations import baselines
@@ -25,6 +26,9 @@ RESOURCES = [
     *(GROUP, ACL, CLUSTER, BALANCER, "vpc-0a1b2c3d", "subnet-0a1b2c3d", "rtb-0a1b2c3d"),
     "arn:aws:eks:us-east-1:111122223333:nodegroup/prod/web/1a2b",
     "arn:aws:autoscaling:us-east-1:111122223333:autoScalingGroup:1a-2b:autoScalingGroupName/web #1: blue",
+    *("vpce-0a1b2c3d", "pl-0a1b2c3d", "lt-0a1b2c3d", ROLE, WEB_ACL),
+    "arn:aws:iam::111122223333:oidc-provider/oidc.eks.us-east-1.amazonaws.com/id/1A2B",
+    "arn:aws:kms:us-east-1:111122223333:key/1a2b",
 ]
 SAMPLE = f"""\
 version: 1
@@ -295,7 +299,28 @@ def values(service=False, **fields):
     return st.builds(dict.__or__, st.fixed_dictionaries(fields), choice(SERVICES) if service else st.just({}))
 
 
+POLICIES = WORDS.map(lambda word: json.dumps({"Statement": {"Effect": "Allow", "Action": [word, "s3:*"]}}))
+NAMESPACES = choice(["", "shop", ["a", "no", "007"]])
 ITEMS = {
+    "SubnetId": values(id=st.just("subnet-0a1b2c3d")),
+    "TableId": values(id=st.just("rtb-0a1b2c3d")),
+    "DnsSwitch": values(name=choice(["support", "hostnames"]), value=choice(["true", "off"])),
+    "EndpointDns": values(name=st.just("private"), value=choice(["true", "off"])),
+    "OptionSet": values(id=choice(["default", "dopt-0a1b2c3d"])),
+    "SubnetAttribute": values(name=st.just("map_public_ip_on_launch"), value=st.just("true"))
+    | values(name=st.just("private_dns_hostname_type_on_launch"), value=st.just("ip-name")),
+    "ListEntry": values(cidr=CIDRS, description=WORDS | st.just("")),
+    "Fact": values(name=choice(["kubernetes", "coredns/version", "1234"]), value=WORDS),
+    "AccessEntry": values(principal=st.just(ROLE), username=WORDS | st.just(""), groups=NAMESPACES)
+    | values(principal=st.just(ROLE), type=st.just("EC2_LINUX")),
+    "AccessPolicy": values(
+        principal=st.just(ROLE), policy=st.just("arn:aws:eks::aws:cluster-access-policy/A"), namespaces=NAMESPACES
+    ),
+    "AttachedPolicy": values(arn=st.just("arn:aws:iam::aws:policy/service-role/A,b")),
+    "InlinePolicy": values(name=choice(["own", "no"]), document=POLICIES),
+    "PolicyText": values(document=POLICIES),
+    "Audience": values(client_id=WORDS),
+    "KeyState": values(state=choice(["enabled", "PendingDeletion"])),
     "Rule": values(True, peer=CIDRS | choice(["pl-0a1b2c3d"]), description=choice(["", "no", "a, b: [c] #1 ", "*"]))
     | values(True, peer=st.just(GROUP), peer_account=st.just("012345678901")),
     "Entry": values(True, number=st.integers(1, 32766), action=choice(["allow", "deny"]), cidr=CIDRS),
@@ -324,11 +349,12 @@ def any_baseline(draw, resource):
         for fields in draw(st.lists(ITEMS[section.item.__name__], max_size=4)):
             key, value = (item := section.item(**fields)).text()
             items[f"{section.name}/{key}"], notes[f"{section.name}/{key}"] = value, item.note()
+    last = kind_of(resource).section_names[-1]
     policy = Policy(
         draw(choice(Mode)),
         draw(choice([(), (ROLE, "arn:aws:iam::*:role/ci-*")])),
-        draw(choice([(), ("tags",)])),
-        tuple(f"tags/{word}" for word in draw(st.lists(WORDS, max_size=2, unique=True))),
+        draw(choice([(), (last,)])),
+        tuple(f"{last}/{word}" for word in draw(st.lists(WORDS, max_size=2, unique=True))),
     )
     pins = tuple(ref for ref in sorted(items) if draw(st.booleans()))
     names, notes = tuple(section.name for section in sections), {ref: note for ref, note in notes.items() if note}
@@ -380,6 +406,8 @@ def test_every_example_in_the_docs_loads(read):
 
 
 def test_importing_an_export_of_a_whole_cluster_changes_nothing(box, read):
+    scenery.gateway_endpoint(box)
+    scenery.prefix_list(box, box.estate.node_group, 22, "192.0.2.0/24")
     runtime = box.runtime()
     resources = [resource for kind in all_kinds() for resource in kind.find(runtime.aws, None)]
     commit(runtime, baselines.adopt(runtime, resources, trust=[ROLE]), ROLE)

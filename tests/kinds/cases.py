@@ -4,10 +4,8 @@ A case gives the section at least one item, yields the resource's id, and then e
 The edit adds no protection, and reverting it does no harm, so nothing but the section's reach decides what follows.
 """
 
-import json
-
 from tests.catalogue import scenery
-from tests.catalogue.scenery import DEPLOYERS, own_balancer
+from tests.catalogue.scenery import DEPLOYERS, inline, own_balancer
 from undrift_sandbox.estate import BUILDER, NODE_ROLE
 
 CASES = {}  # By the kind's name and the section's.
@@ -297,11 +295,6 @@ def on_role(section, operation, *forms):
             getattr(box.client("iam", BUILDER), operation)(RoleName="demo-nodes", **form)
         yield NODE_ROLE
         getattr(box.client("iam"), operation)(RoleName="demo-nodes", **forms[-1])
-
-
-def inline(action):
-    statement = {"Effect": "Allow", "Action": action, "Resource": "*"}
-    return {"PolicyName": "own", "PolicyDocument": json.dumps({"Version": "2012-10-17", "Statement": [statement]})}
 
 
 on_role("attached_policies", "attach_role_policy", {"PolicyArn": scenery.managed("ReadOnlyAccess")})

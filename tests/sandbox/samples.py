@@ -9,6 +9,7 @@ from undrift_sandbox import FakeClock, Sandbox, triggers
 from undrift_sandbox.estate import LOAD_BALANCER_CONTROLLER, LOAD_BALANCER_CONTROLLER_AGENT
 
 DIRECTORY = Path(__file__).parents[2] / "events"
+CNI_POLICY = "arn:aws:iam::aws:policy/AmazonEKS_CNI_Policy"
 NEW_YEAR = 1798761600
 
 
@@ -51,6 +52,8 @@ def edits(box):
         "tagging-api": lambda: box.client("resourcegroupstaggingapi").tag_resources(
             ResourceARNList=[estate.cluster_arn], Tags={"team": "unknown"}
         ),
+        "iam-role": lambda: box.client("iam").detach_role_policy(RoleName="demo-nodes", PolicyArn=CNI_POLICY),
+        "kms-key": lambda: box.client("kms").disable_key(KeyId=estate.key),
         "web-acl": lambda: controller.disassociate_web_acl(ResourceArn=estate.alb),
     }
 
@@ -63,6 +66,7 @@ def guard(box):
     box.client("elbv2", "operator").remove_tags(ResourceArns=[estate.alb], TagKeys=owned)
     network = [estate.acl, estate.node_group, estate.private_route_table, estate.private_subnets[0]]
     resources = [*network, estate.cluster_arn, *estate.nodegroup_arns, estate.scaling_group_arns[0], estate.alb]
+    resources += [estate.node_role, estate.key]
     commit(runtime, adopt(runtime, resources), "arn:aws:iam::123456789012:user/operator")
 
 

@@ -13,6 +13,7 @@ from undrift_sandbox.patterns import matches
 
 SAMPLES = {path.stem: json.loads(path.read_text()) for path in sorted(DIRECTORY.glob("*.json"))}
 CALLS = [name for name, event in SAMPLES.items() if "eventName" in event.get("detail", {})]
+OPERATORS = ("iam-role", "kms-key")  # Only `fix` repairs these.
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_the_samples_are_those_that_the_generator_writes():
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_sample_call_leads_to_the_repair_of_its_edit(box, name):
+def test_a_sample_call_leads_to_the_repair_of_its_edit_or_to_its_alert(box, name):
     edits(box)[name]()
     # A sample cannot know the id of the EKS update that has just begun.
     sample = SAMPLES[name]
@@ -55,7 +56,8 @@ def test_a_sample_call_leads_to_the_repair_of_its_edit(box, name):
 
     box.advance(120, sweeps=False)
 
-    assert drift(box) == []
+    assert (drift(box) == []) == (name not in OPERATORS)
+    assert "203.0.113.10" in json.dumps(box.alerts) or name not in OPERATORS
 
 
 @pytest.mark.parametrize("name", ["schedule", "recheck"])

@@ -1,5 +1,8 @@
 """Console edits to the sandbox's cluster whose repair takes every action that the reconcile role is granted."""
 
+from itertools import permutations
+
+from tests.catalogue import scenery
 from undrift_sandbox.estate import BUILDER
 
 PARTNER = "198.51.100.0/24"
@@ -28,7 +31,7 @@ class Havoc:
         for port in (22, 25):
             ec2.authorize_security_group_ingress(GroupId=estate.node_group, IpPermissions=rule(port, PARTNER))
             ec2.authorize_security_group_egress(GroupId=estate.node_group, IpPermissions=rule(port, PARTNER))
-        offices = ec2.create_managed_prefix_list(
+        self.offices = offices = ec2.create_managed_prefix_list(
             PrefixListName="offices", AddressFamily="IPv4", MaxEntries=1, Entries=[{"Cidr": OFFICE}]
         )["PrefixList"]["PrefixListId"]
         listed = {"IpProtocol": "tcp", "FromPort": 443, "ToPort": 443, "PrefixListIds": [{"PrefixListId": offices}]}
@@ -42,10 +45,25 @@ class Havoc:
         self._drop_invalid_headers("true", BUILDER)
         box.client("elbv2", BUILDER).add_tags(ResourceArns=[self.balancer], Tags=[{"Key": "team", "Value": "platform"}])
         self._scaling_tag("create_or_update_tags", "team", BUILDER)
+        self._furnish_cluster()
         box.events.clear()
 
+    def _furnish_cluster(self):
+        """What is read only where it exists. Fargate's pods are in the cluster's own group."""
+        box, estate, eks = self.box, self.estate, self.box.client("eks", BUILDER)
+        scenery.pod_identity(box)
+        pods = {"podExecutionRoleArn": scenery.APP_ROLE, "selectors": [{"namespace": "batch"}]}
+        eks.create_fargate_profile(
+            clusterName="demo", fargateProfileName="batch", subnets=estate.private_subnets, **pods
+        )
+        eks.create_access_entry(clusterName="demo", principalArn=scenery.APP_ROLE, type="FARGATE_LINUX")
+        for group, peer in permutations((estate.cluster_group, estate.node_group)):
+            everything = [{"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": peer}]}]
+            box.client("ec2", BUILDER).authorize_security_group_ingress(GroupId=group, IpPermissions=everything)
+        box.client("iam", BUILDER).put_role_policy(RoleName="demo-nodes", **scenery.inline("s3:GetObject"))
+
     def wreak(self, caller="console"):
-        for harm in (self._acls, self._groups, self._routes, self._tags, self._eks, self._balancers):
+        for harm in (self._acls, self._groups, self._routes, self._tags, self._eks, self._balancers, self._settings):
             harm(caller)
 
     def _acls(self, caller):
@@ -99,6 +117,15 @@ class Havoc:
         eks.update_nodegroup_config(
             clusterName=estate.cluster, nodegroupName=estate.nodegroups[1], scalingConfig={"maxSize": 60}
         )
+
+    def _settings(self, caller):
+        ec2, estate = self.box.client("ec2", caller), self.estate
+        ec2.modify_vpc_attribute(VpcId=estate.vpc, EnableDnsHostnames={"Value": False})
+        ec2.associate_dhcp_options(VpcId=estate.vpc, DhcpOptionsId="default")
+        ec2.modify_subnet_attribute(SubnetId=estate.private_subnets[1], MapPublicIpOnLaunch={"Value": True})
+        scenery.edit_list(ec2, self.offices, remove=[OFFICE])
+        scaling = self.box.client("autoscaling", caller)
+        scaling.update_auto_scaling_group(AutoScalingGroupName=estate.scaling_groups[0], MinSize=1)
 
     def _balancers(self, caller):
         estate, waf = self.estate, self.box.client("wafv2", caller)

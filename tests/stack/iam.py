@@ -88,11 +88,12 @@ def _written(service, operation, params):
         return [value for name in names if name in params for value in listed(params[name])]
 
     if service == "autoscaling":
-        names = (tag["ResourceId"] for tag in given("Tags"))
+        names = [*(tag["ResourceId"] for tag in given("Tags")), *given("AutoScalingGroupName")]
         return [arn(service, f"autoScalingGroup:any:autoScalingGroupName/{name}") for name in names]
     if service == "ec2":
-        ids = given("GroupId", "NetworkAclId", "Resources", "RouteTableId", "SubnetId")
+        ids = given("GroupId", "NetworkAclId", "PrefixListId", "Resources", "RouteTableId", "SubnetId", "VpcId")
         paths = [f"{EC2_TYPES.get(id.partition('-')[0], 'other')}/{id}" for id in ids]
+        paths += [f"dhcp-options/{id}" for id in given("DhcpOptionsId")]
         paths += ["subnet/any"] * ("AssociationId" in params)
         paths += ["route-table/any"] * (operation == "DisassociateRouteTable")
         paths += ["security-group-rule/any"] * operation.startswith("Authorize")

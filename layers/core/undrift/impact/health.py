@@ -8,8 +8,8 @@ from botocore.exceptions import ClientError
 from undrift.aws.clients import Aws, Json, is_denied
 from undrift.impact.evaluate import Verdict
 from undrift.impact.legs import Leg, port_of
-from undrift.impact.survey import Survey, vpc_of
 from undrift.impact.paths import table
+from undrift.impact.survey import Survey, vpc_of
 from undrift.kinds.eks.addons import addons_of
 from undrift.kinds.eks.base import described, name_in
 from undrift.model.finding import Code, Finding, FindingKind, merged
