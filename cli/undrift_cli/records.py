@@ -16,6 +16,7 @@ MAX_BYTES = 64 * 2**20  # After decompression. CloudTrail keeps a log file under
 MAX_BRACKETS = 2_000_000
 MAX_COMMAS = 4_000_000
 GZIP = b"\x1f\x8b"
+CSV = re.compile(r'[\w" ,]*Event (time|name)"?,')  # The header of the console's other download.
 BLANK = re.compile(r"\s*")
 
 
@@ -49,7 +50,10 @@ def _text(path: Path) -> str:
         raise Refused(f"it holds more than the limit of {MAX_BYTES // 2**20} MiB")
     if data.count(b"[") + data.count(b"{") > MAX_BRACKETS or data.count(b",") > MAX_COMMAS:
         raise Refused(f"it holds more than the limit of {MAX_BRACKETS:,} brackets or {MAX_COMMAS:,} commas: split it")
-    return data.decode(json.detect_encoding(data))
+    text = data.decode(json.detect_encoding(data))
+    if CSV.match(text):
+        raise Refused("this is CloudTrail's CSV, which lacks the calls' parameters: choose Download as JSON instead")
+    return text
 
 
 def _documents(text: str) -> Iterator[object]:

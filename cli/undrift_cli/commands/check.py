@@ -1,6 +1,7 @@
 """`check`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from msgspec import to_builtins
 
 from undrift.alerts.callers import who
 from undrift.alerts.findings import told
-from undrift.alerts.phrases import count, listed
+from undrift.alerts.phrases import count, listed, sentence
 from undrift.aws.clients import Json
 from undrift.controller.compare import Comparison, compare
 from undrift.impact.changes import findings_of, plain_findings
@@ -23,11 +24,17 @@ from undrift.model.status import NEVER_DRIFTED, Guard, ItemStatus
 from undrift.operations.findings import present
 from undrift_cli.diffs import SEVERITIES, change_line, finding_data, finding_line, title
 from undrift_cli.errors import Exit, explain
+from undrift_cli.formats import code, comment, fenced, prose, require_one_format
 from undrift_cli.invocation import Deployed
-from undrift_cli.terminal import Line, indented
+from undrift_cli.terminal import Line, indented, spans
 from undrift_cli.which import Which
 
 NOTHING_GUARDED = "nothing is guarded yet; `undrift adopt` starts that."
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
 
 
 def check(
@@ -36,21 +43,27 @@ def check(
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Judge this output of `terraform show -json PLAN` instead.")
     ] = None,
+    format: Annotated[Format, typer.Option(help="markdown is for a pull request's comment.")] = Format.TEXT,
 ) -> Exit:
     """Reads every guarded resource, unless told which. Exits 1 for drift, a deletion or a cluster's finding."""
+    require_one_format(cli.term, format is not Format.TEXT)
     guards = which.guards(cli)
     if not guards:
         cli.term.warn(NOTHING_GUARDED)
     if plan:
-        return _check_plan(cli, plan, guards)
+        return _check_plan(cli, plan, guards, format)
     with cli.term.progress("Reading", len(guards)) as advance:
         compared = list(compare(cli.aws, guards.values(), advance))
     found = [one for one in compared if one.drift or one.live is None]
     with cli.term.progress("Examining clusters"):
         sightings, unexamined = present(cli.runtime, (one.guard for one in compared if one.live))
     denied = {one.guard.resource: one.denied for one in compared if one.denied}
-    for resource, parts in (*denied.items(), *unexamined.items()):
-        cli.term.warn(f"not allowed to read {listed(parts)} of {resource}, which is left unchecked.")
+    unchecked = [
+        f"not allowed to read {listed(parts)} of {resource}, which is left unchecked."
+        for resource, parts in (*denied.items(), *unexamined.items())
+    ]
+    for warning in unchecked:
+        cli.term.warn(warning)
     impacts = _impacts(cli, {one.guard.resource: [_change(item) for item in one.drift] for one in found if one.drift})
     found.sort(key=lambda one: not impacts.get(one.guard.resource))
     data = {
@@ -59,15 +72,48 @@ def check(
         "findings": list(map(finding_data, sightings)),
         "denied": denied,
     }
-    lines = (*_lines(cli, which, len(guards), found, impacts), *_finding_lines(cli, sightings, impacts))
-    cli.term.result(cli.where | data, lines)
+    # Without those that the drift has been shown to cause.
+    explained = {finding.id for impact in impacts.values() for finding in impact}
+    others = [sighting for sighting in sightings if sighting.finding.id not in explained]
+    if format is Format.MARKDOWN:
+        sections = [*(_section(one, impacts.get(one.guard.resource, ())) for one in found), *map(_sighted, others)]
+        sections += [prose(sentence(warning)) for warning in unchecked]
+        cli.term.file(comment(f"undrift: {_summary(len(guards), found, others)}", sections, _footer(cli)))
+    else:
+        cli.term.result(
+            cli.where | data, (*_lines(cli, which, len(guards), found, impacts), *_finding_lines(cli, others))
+        )
     return Exit.of(found or unexamined or any(not sighting.accepted_by for sighting in sightings))
 
 
-def _finding_lines(cli: Deployed, sightings: list[Sighting], impacts: dict[str, tuple[Finding, ...]]) -> Iterator[Line]:
-    """Without those that the drift has been shown to cause."""
-    explained = {finding.id for impact in impacts.values() for finding in impact}
-    for sighting in (sighting for sighting in sightings if sighting.finding.id not in explained):
+def _summary(checked: int, found: Sequence[Comparison], sightings: Sequence[Sighting]) -> str:
+    drift = f"Drift in {len(found)} of" if found else "No drift in"
+    open_ones = sum(not sighting.accepted_by for sighting in sightings)
+    return f"{drift} {count(checked, 'resource')}" + (f", and {count(open_ones, 'finding')}" if open_ones else "")
+
+
+def _section(one: Comparison, impact: Sequence[Finding]) -> str:
+    if one.live is None:
+        return f"{code(one.guard.resource)} was deleted."
+    lines = (
+        "".join(s if isinstance(s, str) else s[0] for s in spans(_drift_line(one.guard, item))) for item in one.drift
+    )
+    effects = "\n".join(f"- {prose(told(finding))}" for finding in impact)
+    return "\n\n".join(filter(None, (code(one.guard.resource), effects, fenced("diff", lines))))
+
+
+def _sighted(sighting: Sighting) -> str:
+    return (
+        f"{code(sighting.finding.id)}{' (accepted)' if sighting.accepted_by else ''}: {prose(told(sighting.finding))}"
+    )
+
+
+def _footer(cli: Deployed) -> str:
+    return ", ".join(f"{name.capitalize()} {code(value)}" for name, value in cli.where.items())
+
+
+def _finding_lines(cli: Deployed, sightings: list[Sighting]) -> Iterator[Line]:
+    for sighting in sightings:
         yield ""
         yield finding_line(sighting)
         if not sighting.accepted_by:
@@ -152,23 +198,29 @@ def _lines(
         yield cli.suggest("To keep the changes", "accept", *which.words)
 
 
-def _check_plan(cli: Deployed, file: Path, guards: dict[str, Guard]) -> Exit:
-    from undrift_cli.terraform import check_plan
+def _check_plan(cli: Deployed, file: Path, guards: dict[str, Guard], format: Format) -> Exit:
+    from undrift_cli.terraform import PlanFault, check_plan
 
     with cli.term.progress("Tracing the plan"):
         findings = check_plan(cli.aws, file, guards)
+    if blocking := sum(finding.blocks for finding in findings):
+        verdict = f"Do not apply this plan: {count(blocking, 'finding')}.", "bold red"
+    elif any(finding.kind is PlanFault.UNKNOWN for finding in findings):
+        verdict = "Part of the plan was not judged, so it may still cut a path.", "yellow"
+    elif findings:
+        verdict = f"The plan cuts no path, but has {count(len(findings), 'effect')} to review.", "yellow"
+    else:
+        verdict = "The plan replaces no guarded cluster, removes no pinned item and cuts no path.", "green"
+    if format is Format.MARKDOWN:
+        sections = (f"**{f.kind}** {code(f.resource)}\n\n{prose(f'{f.message} {f.advice}'.strip())}" for f in findings)
+        cli.term.file(comment(f"undrift: {verdict[0]}", sections, _footer(cli)))
+        return Exit.of(blocking)
     lines: list[Line] = []
     for finding in findings:
         lines.append(
             [(finding.kind, "bold red" if finding.blocks else "bold yellow"), "  ", (finding.resource, "bold")]
         )
         lines += [*indented(filter(None, (finding.message, finding.advice)), "    "), ""]
-    if blocking := sum(finding.blocks for finding in findings):
-        lines.append([(f"Do not apply this plan: {count(blocking, 'finding')}.", "bold red")])
-    elif findings:
-        lines.append([("Nothing known breaks, but some values are unknown until it is applied.", "yellow")])
-    else:
-        lines.append([("The plan replaces no guarded cluster, removes no pinned item and cuts no path.", "green")])
     data = [to_builtins(finding) | {"blocks": finding.blocks} for finding in findings]
-    cli.term.result(cli.where | {"findings": data}, lines)
+    cli.term.result(cli.where | {"findings": data}, [*lines, [verdict]])
     return Exit.of(blocking)

@@ -14,6 +14,8 @@ from undrift.impact.possible import after
 from undrift.impact.survey import all_clusters
 from undrift.kinds.eks.base import nodegroups_of
 from undrift.kinds.eks.parts import ClusterPart
+from undrift.kinds.iam import provider
+from undrift.kinds.kms.key import STATE
 from undrift.kinds.registry import find_kind, find_section, kind_of
 from undrift.model.finding import BREAKAGES, Finding, FindingKind, merged
 from undrift.model.incident import Change
@@ -73,15 +75,19 @@ def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[PlanFi
     effects = Effects(changes, present, guards)
     wired = [resource for resource, its in effects.changes.items() if on_the_network(resource, its.values())]
     lives = read_whole(aws, sorted({*wired, *(effects.changes.keys() & guards.keys())} - effects.deleted))
-    findings = [*_clusters(changes, guards), *_dependencies(aws, effects, guards), *_pins(effects, guards)]
+    findings = [*_clusters(changes, guards), *_nodegroups(changes, guards), *_dependencies(aws, effects, guards)]
+    findings += _pins(effects, guards)
+    told = {finding.resource for finding in findings if finding.blocks}
+    findings += _consequences(aws, effects, {r: lives.get(r) for r in guards if r not in told or r in lives})
     if wired or effects.deleted or effects.endpoints or effects.loses_targets:
         findings += _paths(aws, effects)
-    told = {finding.resource for finding in findings if finding.kind not in (PlanFault.CUTS_PATH, PlanFault.UNKNOWN)}
-    findings += _consequences(aws, effects, {r: lives.get(r) for r in guards if r not in told or r in lives})
     findings += _not_judged(effects, guards, sorted(set(wired) - lives.keys() - effects.deleted))
     if any(document.deferred_changes for document in documents):
         findings.append(PlanFinding("the plan", PlanFault.UNKNOWN, "Terraform has left some changes to a later plan."))
-    return sorted(dict.fromkeys(findings), key=lambda finding: list(PlanFault).index(finding.kind))
+    worst: dict[tuple[str, str], PlanFinding] = {}
+    for finding in sorted(findings, key=lambda finding: list(PlanFault).index(finding.kind)):
+        worst.setdefault((finding.resource, finding.message), finding)
+    return list(worst.values())
 
 
 def _taken_over(planned: ResourceChange, guards: Mapping[str, Guard]) -> str | None:
@@ -106,11 +112,15 @@ def _clusters(changes: Sequence[ResourceChange], guards: Mapping[str, Guard]) ->
                     yield PlanFinding(arn, PlanFault.REPLACES_CLUSTER, message, _in_place(name, change))
                 else:
                     yield PlanFinding(arn, PlanFault.DELETES_CLUSTER, f"Cluster {name} would be deleted.")
-        elif planned.type == "aws_eks_node_group" and change.actions == ["delete", "create"]:
-            if (arn := TYPES[planned.type].resource(Attributes(change.before))) and arn in guards:
-                message = f"Nodegroup {arn.split('/')[2]} would lose all of its nodes before it got new ones."
-                advice = "Give it a `node_group_name_prefix`, and set `create_before_destroy`."
-                yield PlanFinding(arn, PlanFault.REPLACES_NODEGROUP, message, advice)
+
+
+def _nodegroups(changes: Sequence[ResourceChange], guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
+    for planned in (each for each in changes if each.type == "aws_eks_node_group"):
+        arn = TYPES[planned.type].resource(Attributes(planned.change.before))
+        if arn and arn in guards and planned.change.actions == ["delete", "create"]:
+            message = f"Nodegroup {arn.split('/')[2]} would lose all of its nodes before it got new ones."
+            advice = "Give it a node_group_name_prefix, and set create_before_destroy."
+            yield PlanFinding(arn, PlanFault.REPLACES_NODEGROUP, message, advice)
 
 
 def _in_place(name: str, change: Difference) -> str:
@@ -128,25 +138,20 @@ def _in_place(name: str, change: Difference) -> str:
 
 def _dependencies(aws: Aws, effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:
     """A role, key or OIDC provider that goes, or a key that is disabled, while something that stays still uses it."""
-    harms: dict[str, Finding] = {}
-    for resource in guards:
-        if isinstance(kind := kind_of(resource), ClusterPart) and kind.vital:
-            found = kind.consequences(resource, effects.known(resource))
-            # Roles trust a provider by its ARN, so one that is made again is as good as the first.
-            gone = resource in effects.deleted and not (resource in effects.replaced and ":oidc-provider/" in resource)
-            harms |= {
-                resource: harm
-                for harm in (kind.losses(resource) if gone else found)
-                if gone or harm.code == "key-unusable"
-            }
+    parts = {r: kind for r in guards if isinstance(kind := kind_of(r), ClusterPart) and kind.vital}
+    harms = [(resource, harm) for resource, kind in parts.items() for harm in _fatal(effects, resource, kind)]
     for cluster in all_clusters(aws) if harms else ():
-        if cluster["arn"] not in effects.deleted:
-            staying = [
-                each for each in nodegroups_of(aws, cluster["name"]) if each["nodegroupArn"] not in effects.deleted
-            ]
-            for resource, harm in harms.items():
-                if isinstance(kind := kind_of(resource), ClusterPart) and resource in kind.named_by(cluster, staying):
-                    yield PlanFinding(resource, PlanFault.BREAKS_DEPENDENCY, foretold(harm))
+        staying = [each for each in nodegroups_of(aws, cluster["name"]) if each["nodegroupArn"] not in effects.deleted]
+        for resource, harm in harms:
+            if cluster["arn"] not in effects.deleted and resource in parts[resource].named_by(cluster, staying):
+                yield PlanFinding(resource, PlanFault.BREAKS_DEPENDENCY, foretold(harm))
+
+
+def _fatal(effects: Effects, resource: str, kind: ClusterPart) -> Sequence[Finding]:
+    if resource not in effects.deleted:
+        return [harm for harm in kind.consequences(resource, effects.known(resource)) if harm.items[0].ref == STATE]
+    # Roles trust a provider by its ARN, so one that is made again is as good as the first.
+    return () if resource in effects.replaced and kind is provider.KIND else kind.losses(resource)
 
 
 def _pins(effects: Effects, guards: Mapping[str, Guard]) -> Iterator[PlanFinding]:

@@ -109,12 +109,12 @@ def _listener(listener: Attributes) -> Items:
 
 
 def _default_action(acl: Attributes) -> Items:
-    return {"action": verb for verb in ("allow", "block") if acl.at(f"default_action.{verb}").value}
+    return {"action": "block" if acl.at("default_action.block").value else "allow"}
 
 
 _GROUP = _whole("id", **_each_direction(wiring.inline_rules))
 _ENTRIES = {"subnets": members("subnet_ids"), **_each_direction(wiring.inline_entries)}
-_ROUTES = blocks("route", partial(wiring.route, wiring.INLINE_DESTINATIONS))
+_routes = partial(wiring.route, wiring.INLINE_DESTINATIONS)
 _VPC = _whole("id", dns=values({"support": "enable_dns_support", "hostnames": "enable_dns_hostnames"}))
 _SUBNET = _whole("id", attributes=values({key_of(ref): key_of(ref) for ref in FIELDS}))
 _BALANCER = _whole(
@@ -161,9 +161,11 @@ TYPES = {
     "aws_network_acl_rule": _part("network_acl_id", **_each_direction(wiring.single_entry)),
     "aws_network_acl_association": _link("network_acl_id", subnets=single("subnet_id")),
     # Route tables and prefix lists.
-    "aws_route_table": _whole("id", routes=_ROUTES),
-    "aws_default_route_table": _whole("default_route_table_id", routes=_ROUTES),
-    "aws_route": _part("route_table_id", routes=partial(wiring.route, wiring.DESTINATIONS)),
+    "aws_route_table": _whole("id", routes=blocks("route", partial(_routes, wiring.TARGETS))),
+    "aws_default_route_table": _whole(
+        "default_route_table_id", routes=blocks("route", partial(_routes, wiring.COMMON_TARGETS))
+    ),
+    "aws_route": _part("route_table_id", routes=partial(wiring.route, wiring.DESTINATIONS, wiring.TARGETS)),
     "aws_route_table_association": _link("route_table_id", subnets=single("subnet_id")),
     "aws_main_route_table_association": _link("route_table_id", subnets=single("vpc_id")),
     "aws_ec2_managed_prefix_list": ResourceType("id", {"entries": blocks("entry", wiring.list_entry)}),

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json
 from undrift.impact.changes import on_the_network
 from undrift.impact.cuts import cuts, losses
-from undrift.impact.network import GROUPS, PRIVATE_DNS, SUBNETS, TABLES, Network
+from undrift.impact.network import GROUPS, SUBNETS, TABLES, Network
 from undrift.impact.survey import Survey, all_clusters, vpc_of
+from undrift.kinds.ec2.endpoint import PRIVATE_DNS
 from undrift.kinds.ec2.route_table import route_value
 from undrift.model.finding import Finding
 from undrift.model.incident import Change

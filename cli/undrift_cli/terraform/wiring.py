@@ -23,10 +23,11 @@ from undrift_cli.terraform.attributes import (
 
 INLINE_DESTINATIONS = ("cidr_block", "ipv6_cidr_block", "destination_prefix_list_id")
 DESTINATIONS = ("destination_cidr_block", "destination_ipv6_cidr_block", "destination_prefix_list_id")
-TARGETS = (
+COMMON_TARGETS = (  # All that `aws_default_route_table` has.
     *("nat_gateway_id", "transit_gateway_id", "vpc_peering_connection_id", "egress_only_gateway_id", "gateway_id"),
-    *("vpc_endpoint_id", "carrier_gateway_id", "local_gateway_id", "core_network_arn", "network_interface_id"),
+    *("vpc_endpoint_id", "core_network_arn", "network_interface_id"),
 )
+TARGETS = (*COMMON_TARGETS, "carrier_gateway_id", "local_gateway_id")
 PEER_LISTS = ("cidr_blocks", "ipv6_cidr_blocks", "prefix_list_ids")
 PEERS = ("cidr_ipv4", "cidr_ipv6", "prefix_list_id", "referenced_security_group_id")
 NEW_TARGET = Guess("a target that is not known until apply")
@@ -117,14 +118,14 @@ def single_entry(direction: str, entry: Attributes) -> Items:
 # Routes.
 
 
-def route(destinations: Sequence[str], found: Attributes) -> Items:
+def route(destinations: Sequence[str], targets: Sequence[str], found: Attributes) -> Items:
     """Local and gateway-endpoint routes are no items of a table."""
     try:
         destination = found.one_of(*destinations)
     except UnknownUntilApply:
         return {Guess(half): NEW_TARGET for half in HALVES}
     try:
-        target = found.one_of(*TARGETS)
+        target = found.one_of(*targets)
         if target == "local" or (destination.startswith("pl-") and target.startswith("vpce-")):
             return {}
         return dict([Route(destination, target).text()])

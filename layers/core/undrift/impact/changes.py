@@ -10,8 +10,8 @@ from undrift.model.finding import Finding, FindingKind
 from undrift.model.incident import Change
 from undrift.model.resource import Items, Live, section_of
 
-NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets", "groups", "tables", "entries")
-NETWORK_SETTINGS = (PRIVATE, PUBLIC, PUBLIC_CIDRS, NODES, PODS, "dns/support", "dns/hostnames", "dns/private")
+NETWORK_SECTIONS = ("ingress", "egress", "routes", "subnets", "groups", "tables", "entries", "dns", "security_groups")
+NETWORK_SETTINGS = (PRIVATE, PUBLIC, PUBLIC_CIDRS, NODES, PODS)
 
 
 def is_group(resource: str) -> bool:

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from msgspec.structs import replace
-
 from undrift.aws.clients import Aws
 from undrift.impact.changes import can_cut, is_group
 from undrift.impact.cuts import cuts
@@ -45,21 +43,6 @@ def _cuts(around: Neighbourhood, nearby: Changes) -> dict[str, list[Finding]]:
         # Two drifts that cut one path would hide each other.
         alone = cuts(restored, restored.overlaid(own, "after"), own, after, opened=True) if len(nearby) > 1 else []
         found[resource] = alone or cuts(network.overlaid(own, "before"), after, own, opened=True)
-    return found
-
-
-def planned_cuts(aws: Aws, planned: Changes) -> list[Finding]:
-    """What these changes would cut, all made to the network as it is now."""
-    found = []
-    for around, nearby in _by_vpc(aws, planned, _read(aws, planned)):
-        if any(can_cut(*pair) for pair in nearby.items()) and around.clusters:
-            network = around.network(nearby)
-            # A subnet that leaves an ACL for no other goes to the default one.
-            nearby = {
-                resource: [replace(c, note=network.default_acl) for c in its] if kind_of(resource) is acl.KIND else its
-                for resource, its in nearby.items()
-            }
-            found += cuts(network, network.overlaid(nearby, "after"), nearby)
     return found
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from undrift.impact.network import (
     GROUPS,
-    PRIVATE_DNS,
     SUBNETS,
     Cluster,
     End,
@@ -19,6 +18,7 @@ from undrift.impact.network import (
     is_ipv6,
     spans_of,
 )
+from undrift.kinds.ec2.endpoint import PRIVATE_DNS
 from undrift.kinds.ec2.rules import Reach
 from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC
 from undrift.kinds.elb.load_balancer import SECURITY_GROUPS

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from undrift.kinds.ec2.resolution import HOSTNAMES, SUPPORT
 from undrift.model.incident import Change
 from undrift.model.packets import EVERYTHING, IPV6_START, Box, Service, Span, Traffic, addresses, minus
 from undrift.model.resource import Items, edited, key_of, section_of, within
@@ -17,11 +18,8 @@ INTERNET = "the internet"
 LOCAL = "local"
 GATEWAY_ENDPOINT = "a gateway endpoint"
 
-# The sections and items that place a control plane or an endpoint, fill a prefix list, and resolve names.
+# The sections that place a control plane or an endpoint, and that fill a prefix list.
 GROUPS, SUBNETS, TABLES, ENTRIES = "groups", "subnets", "tables", "entries"
-DNS_SUPPORT, DNS_HOSTNAMES, PRIVATE_DNS = "dns/support", "dns/hostnames", "dns/private"
-
-PROXY_PORTS = (80, 443, 3128, 8000, 8080, 8888)  # TCP: the usual ones of a proxy, and a central endpoint's.
 
 NOT_PUBLIC = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
@@ -168,9 +166,7 @@ class Network(Struct, frozen=True):
     @property
     def dns_off(self) -> str:
         """The first of the VPC's two DNS attributes that is off. Private hosted zones need both."""
-        return next(
-            (ref for ref in (DNS_SUPPORT, DNS_HOSTNAMES) if self.items.get(self.vpc, {}).get(ref) == "false"), ""
-        )
+        return next((ref for ref in (SUPPORT, HOSTNAMES) if self.items.get(self.vpc, {}).get(ref) == "false"), "")
 
     def overlaid(self, changes: Changes, side: Literal["before", "after"]) -> "Network":
         """The network with one side of these changes in place, whichever is in place now."""

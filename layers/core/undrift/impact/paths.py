@@ -12,8 +12,6 @@ from undrift.impact.evaluate import CLIENT_PORTS, FEW_PORTS, NAT_PORTS, PARTLY, 
 from undrift.impact.filters import Filters, Unreadable, Used
 from undrift.impact.legs import KUBELET, Leg, Needs, Path, interface_endpoint, legs, needs_of, port_of
 from undrift.impact.network import (
-    DNS_HOSTNAMES,
-    DNS_SUPPORT,
     GROUPS,
     INTERNET,
     SUBNETS,
@@ -24,6 +22,7 @@ from undrift.impact.network import (
     is_ipv6,
 )
 from undrift.impact.unseen import by_proxy, without_dns
+from undrift.kinds.ec2.resolution import HOSTNAMES, SUPPORT
 from undrift.kinds.eks.cluster import NODES, PODS, PRIVATE, PUBLIC, PUBLIC_CIDRS
 from undrift.model.packets import Service, addresses, common, minus, overlap
 from undrift.model.resource import section_of
@@ -185,9 +184,9 @@ class Judge:
             answer = answer._replace(
                 reason=f"the VPC's DNS is off, which hides the private endpoint, and {answer.reason}"
             )
-        if off == DNS_SUPPORT or (off and leg.use == KUBELET):
+        if off == SUPPORT or (off and leg.use == KUBELET):
             return without_dns(self.network, answer)
-        if answer.verdict is Verdict.OPEN and self.network.vpc not in self.network.items:
+        if answer.verdict is Verdict.OPEN and SUPPORT not in self.network.items.get(self.network.vpc, {}):
             return answer._replace(verdict=Verdict.UNKNOWN, reason="the VPC's DNS attributes could not be read")
         return answer
 
@@ -201,7 +200,7 @@ class Judge:
         if use == KUBELET:
             used |= self._noted(arn, PRIVATE, *([PUBLIC] if network.dns_off else []))
         if use == KUBELET or path in (Path.AWS, Path.INTERNET):
-            used |= self._noted(network.vpc, DNS_SUPPORT, DNS_HOSTNAMES)
+            used |= self._noted(network.vpc, SUPPORT, HOSTNAMES)
         serving = [name for name, endpoint in network.endpoints.items() if endpoint.service == use]
         for resource in [use] if path is Path.LISTENERS else serving if path is Path.AWS else []:
             used |= self._noted(resource, *network.items[resource])

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from undrift.impact.changes import is_group, on_the_network
-from undrift.impact.network import PROXY_PORTS
 from undrift.kinds.ec2 import acl, route_table
 from undrift.kinds.ec2.acl_order import split
 from undrift.kinds.ec2.base import DIRECTIONS
 from undrift.kinds.ec2.rules import Reach, would_cut
 from undrift.kinds.eks.cluster import NODES, PODS, PUBLIC_CIDRS
+from undrift.kinds.elb.load_balancer import SECURITY_GROUPS
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Change
 from undrift.model.packets import EVERYTHING, Service, Traffic
@@ -17,6 +17,7 @@ from undrift.model.resource import Items, Live, edited, key_of, section_of, with
 # Those of the required paths, which a test holds this to, and those that their replies come to.
 REQUESTS = [Service.parse(text) for text in ("udp:53", "tcp:53", "tcp:443", "tcp:10250")]
 REPLIES = [Service(protocol, 1024, 65535) for protocol in (6, 17)]
+PROXY_PORTS = (80, 443, 3128, 8000, 8080, 8888)  # TCP: the usual ones of a proxy, and a central endpoint's.
 OUTBOUND = [*REQUESTS, *(Service(6, port, port) for port in PROXY_PORTS)]
 
 
@@ -80,8 +81,8 @@ def _may_narrow(change: Change) -> bool:
     """Nodes use the public endpoint while the VPC's DNS is off, so its CIDRs can matter beside a private one.
 
     Any other change moves an end of a path, or changes what a name or a prefix list stands for. Even an addition can
-    send traffic where it is dropped.
+    send traffic where it is dropped. No required path leads through a load balancer.
     """
     if change.ref in (NODES, PODS, PUBLIC_CIDRS):
         return bool(set((change.before or "").split()) - set((change.after or "").split()))
-    return True
+    return section_of(change.ref) != SECURITY_GROUPS.name

@@ -11,14 +11,9 @@ from undrift.aws.clients import Aws, Json, error_code, is_transient
 from undrift.aws.fields import Fields
 from undrift.impact.legs import NEEDED_SERVICES, OTHER_SERVICES
 from undrift.impact.network import (
-    DNS_HOSTNAMES,
-    DNS_SUPPORT,
     ENTRIES,
     GATEWAY_ENDPOINT,
     GROUPS,
-    PRIVATE_DNS,
-    SUBNETS,
-    TABLES,
     Balancer,
     Cluster,
     Endpoint,
@@ -27,10 +22,11 @@ from undrift.impact.network import (
     Place,
 )
 from undrift.impact.paths import Row, table
-from undrift.impact.placement import Placement, group_ids, place_of
+from undrift.impact.placement import Placement, place_of
 from undrift.kinds.base import Footprint
 from undrift.kinds.controllers import tagged_for
-from undrift.kinds.ec2 import acl, group, route_table
+from undrift.kinds.ec2 import acl, endpoint, group, route_table
+from undrift.kinds.ec2.resolution import AMAZON, DNS, NO_OPTIONS, OPTIONS, SUPPORT
 from undrift.kinds.ec2.route_table import route_of, route_value
 from undrift.kinds.ec2.vpc import VPC
 from undrift.kinds.eks import cluster
@@ -45,6 +41,7 @@ NAMES_GROUP = re.compile(rf"(?:{GROUPS}|{load_balancer.SECURITY_GROUPS.name})/(s
 BALANCER_SUBNETS = ("tags/kubernetes.io/role/elb", "tags/kubernetes.io/role/internal-elb")
 # A listener's protocols that are not TCP alone.
 LISTENS_ON = {"UDP": (17,), "QUIC": (17,), "TCP_UDP": (6, 17), "TCP_QUIC": (6, 17)}
+SERVING = ("available", "pending")  # An endpoint is pending while it is being changed.
 # IAM actions, besides the kinds' own reads.
 READS = (
     "ec2:DescribeDhcpOptions",
@@ -52,7 +49,6 @@ READS = (
     "ec2:DescribeLaunchTemplateVersions",
     "ec2:DescribeManagedPrefixLists",
     "ec2:DescribeNetworkInterfaces",
-    "ec2:DescribeVpcAttribute",
     "ec2:DescribeVpcEndpoints",
     "ec2:GetManagedPrefixListEntries",
     "eks:DescribeFargateProfile",
@@ -91,9 +87,6 @@ def footprint(aws: Aws, name: str) -> Footprint:
     groups = {key for key, each in survey.groups.items() if tagged_for(name, tag_items(each.get("Tags")))}
     subnets |= {*config["subnetIds"], *(place.subnet for place in layout.places)} & survey.subnets.keys()
     groups.update(layout.own_groups, config.get("securityGroupIds", ()), *(place.groups for place in layout.places))
-    for endpoint in survey.endpoints:
-        subnets.update(endpoint.get("SubnetIds", ()))
-        groups.update(group_ids(endpoint))
     return Footprint(name, found, survey.vpc, survey.nodegroups(name), subnets, groups, set(), survey.listing)
 
 
@@ -177,33 +170,35 @@ class Survey:
         )
 
     @cached_property
-    def endpoints(self) -> list[Json]:
-        """Those for the services that nodes call."""
-        return [
-            found
-            for found in self.listing("VpcEndpoint").values()
-            if found["State"].lower() in ("available", "pending")  # It is pending while it is being changed.
+    def endpoints(self) -> dict[str, Json]:
+        """Those for the services that nodes call. One that has just been deleted still shows that they called it."""
+        return {
+            name: found
+            for name, found in self.listing("VpcEndpoint").items()
+            if found["State"].lower() in (*SERVING, "deleting", "deleted")
             and service_of(found["ServiceName"]) in NEEDED_SERVICES + OTHER_SERVICES
-        ]
+        }
 
     def network(self, clusters: Sequence[Json]) -> Network:
         """With these described clusters, and only their nodes' and pods' groups so far."""
         if not clusters:
             return self.plain
-        layouts, dns = tuple(map(self.cluster, clusters)), self._dns()
-        items = self.plain.items | {found["arn"]: _cluster_items(found) for found in clusters}
-        items |= {found["VpcEndpointId"]: _endpoint_items(found) for found in self.endpoints}
+        layouts = tuple(map(self.cluster, clusters))
+        items = self.plain.items | {found["arn"]: cluster.KIND.parse(found).items for found in clusters}
+        for name, found in self.endpoints.items():
+            items[name] = endpoint.KIND.parse(found).items if found["State"].lower() in SERVING else {}
         items |= self._rules({name for its in layouts for place in its.places for name in place.groups})
-        items |= self._rules({name for its in layouts for name in its.own_groups}) | ({self.vpc: dns} if dns else {})
-        owners = {subnet["OwnerId"] for subnet in self.subnets.values() if "OwnerId" in subnet}
+        items |= self._rules({name for its in layouts for name in its.own_groups})
+        items |= {name: live.items for name, live in VPC.read(self.aws, [self.vpc], [DNS.name]).items()}
+        owners, own = {subnet["OwnerId"] for subnet in self.subnets.values()}, items.get(self.vpc, {})
         return replace(
             self.plain,
             items=items,
             nats=self.nats,
-            endpoints={found["VpcEndpointId"]: self.endpoint(found) for found in self.endpoints},
+            endpoints={name: self.endpoint(found) for name, found in self.endpoints.items()},
             clusters=layouts,
             shared=any(owners - {layout.arn.split(":")[4]} for layout in layouts),
-            no_resolver=dns.get(DNS_SUPPORT) == "false" and self._names_no_resolver(),
+            no_resolver=own.get(SUPPORT) == "false" and self._names_no_resolver(own[OPTIONS]),
         )
 
     def endpoint(self, found: Json) -> Endpoint:
@@ -220,28 +215,14 @@ class Survey:
             lists = [each["PrefixListId"] for each in listed]
         return Endpoint(service, next(filter(None, lists), ""))
 
-    def _dns(self) -> Items:
-        """Empty if they may not be read."""
-        items = {}
-        for ref, attribute in ((DNS_SUPPORT, "DnsSupport"), (DNS_HOSTNAMES, "DnsHostnames")):
-            try:
-                reply = self.aws.call("ec2", "DescribeVpcAttribute", VpcId=self.vpc, Attribute=f"enable{attribute}")
-            except ClientError as error:
-                if is_transient(error):
-                    raise
-                return {}
-            items[ref] = "true" if reply[f"Enable{attribute}"]["Value"] else "false"
-        return items
-
-    def _names_no_resolver(self) -> bool:
+    def _names_no_resolver(self, options: str) -> bool:
         """With no DHCP options at all, instances ask the VPC's resolver too. A shared VPC's may not be listed."""
-        ids = [found.get("DhcpOptionsId", "default") for found in VPC.describe(self.aws, [self.vpc])]
-        if ids == ["default"]:
+        if options == NO_OPTIONS:
             return True
-        sets = list(self.aws.describe("DescribeDhcpOptions", "DhcpOptions", "dhcp-options-id", ids))
-        options = (each for found in sets for each in found["DhcpConfigurations"])
-        servers = {v["Value"] for each in options if each["Key"] == "domain-name-servers" for v in each["Values"]}
-        return bool(sets) and servers <= {"AmazonProvidedDNS"}
+        sets = list(self.aws.describe("DescribeDhcpOptions", "DhcpOptions", "dhcp-options-id", [options]))
+        given = (each for found in sets for each in found["DhcpConfigurations"])
+        servers = {v["Value"] for each in given if each["Key"] == "domain-name-servers" for v in each["Values"]}
+        return bool(sets) and servers <= set(AMAZON)
 
     def with_balancers(self, network: Network) -> Network:
         """Those that are tagged for a cluster and face the internet."""
@@ -255,7 +236,7 @@ class Survey:
 
     @cached_property
     def _balancers(self) -> list[tuple[Json, Items]]:
-        return load_balancer._with_tags(self.aws, self.vpc)
+        return load_balancer.with_tags(self.aws, self.vpc)
 
     def _balancer(self, found: Json) -> Balancer:
         arn, subnets = found["LoadBalancerArn"], sorted(zone["SubnetId"] for zone in found["AvailabilityZones"])
@@ -279,7 +260,7 @@ class Survey:
             return {match[1] for ref in every_ref if (match := pattern.fullmatch(ref))} - network.items.keys()
 
         items = network.items | self._rules(named(NAMES_GROUP, *network.items.values()))
-        gateways = {endpoint.prefix_list: "" for endpoint in network.endpoints.values()}
+        gateways = {each.prefix_list: "" for each in network.endpoints.values()}
         names = sorted(named(NAMES_LIST, *items.values(), *network.implied.values(), gateways))
         lists = {name: entries for name in names if (entries := self._prefix_list(name)) is not None}
         return replace(network, items=items | lists)
@@ -319,18 +300,6 @@ class Survey:
 def service_of(name: str) -> str:
     """`ecr.api` from `com.amazonaws.eu-west-1.ecr.api`. In China, some names start with `cn.`."""
     return re.sub(r"^(cn\.)?com\.amazonaws\.[^.]+\.", "", name)
-
-
-def _cluster_items(found: Json) -> Items:
-    config = found["resourcesVpcConfig"]
-    refs = [f"{GROUPS}/{name}" for name in config.get("securityGroupIds", ())]
-    return cluster.KIND.parse(found).items | dict.fromkeys(refs + [f"{SUBNETS}/{s}" for s in config["subnetIds"]], "")
-
-
-def _endpoint_items(found: Json) -> Items:
-    listed = {GROUPS: group_ids(found), SUBNETS: found.get("SubnetIds", ()), TABLES: found.get("RouteTableIds", ())}
-    items = {f"{section}/{name}": "" for section, names in listed.items() for name in names}
-    return items | {PRIVATE_DNS: "true" if found.get("PrivateDnsEnabled") else "false"}
 
 
 def _cidrs(subnet: Json) -> tuple[str, ...]:

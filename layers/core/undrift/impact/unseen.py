@@ -6,7 +6,9 @@ ways round, so that losing those is one too.
 
 from undrift.impact.evaluate import FEW_PORTS, Answer, Flow, Verdict, evaluate
 from undrift.impact.filters import Filters, Way
-from undrift.impact.network import DNS_SUPPORT, LOCAL, PROXY_PORTS, End, Network, boxes
+from undrift.impact.network import LOCAL, End, Network, boxes
+from undrift.impact.possible import PROXY_PORTS
+from undrift.kinds.ec2.resolution import SUPPORT
 from undrift.kinds.ec2.route_table import is_blackhole
 from undrift.model.packets import Service, addresses, minus
 
@@ -52,9 +54,9 @@ def without_dns(network: Network, answer: Answer) -> Answer:
     if answer.verdict is Verdict.BLOCKED:
         return answer
     verdict, reason = Verdict.UNKNOWN, "the VPC's DNS hostnames are off, and EKS needs them for nodes to register"
-    if network.dns_off == DNS_SUPPORT and network.no_resolver:
+    if network.dns_off == SUPPORT and network.no_resolver:
         verdict, reason = Verdict.BLOCKED, "the VPC's DNS resolution is off, and its DHCP options name no other server"
-    elif network.dns_off == DNS_SUPPORT:
+    elif network.dns_off == SUPPORT:
         reason = "the VPC's DNS resolution is off, so only a DNS server of your own can resolve names"
     # Halved, so that falling back from a way that is seen to one that is not is still a loss.
     return Answer(verdict, reason, answer.used, answer.unread, detour=answer.detour / 2 or answer.share)

@@ -14,7 +14,12 @@ CONTROLLER_KEYS = re.compile(
 CLUSTER_KEYS = re.compile(r"tags/kubernetes\.io/cluster/.+")
 AUTOSCALER_KEYS = re.compile(r"tags/k8s\.io/cluster-autoscaler/[^/]+")
 # A resource with one of these tags was made by a controller, which keeps rewriting it.
-OWNER_KEYS = ("elbv2.k8s.aws/cluster", "kubernetes.io/service-name", "ingress.eks.amazonaws.com/stack")
+OWNER_KEYS = (
+    "elbv2.k8s.aws/cluster",
+    "kubernetes.io/service-name",
+    "ingress.eks.amazonaws.com/stack",
+    "service.eks.amazonaws.com/stack",
+)
 KARPENTER = "karpenter.sh/discovery"
 # Tags whose value is a cluster's name.
 NAMING_KEYS = (KARPENTER, "elbv2.k8s.aws/cluster", "eks:eks-cluster-name", "eks:cluster-name")

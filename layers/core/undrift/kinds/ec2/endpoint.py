@@ -13,7 +13,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     born,
     called,
@@ -31,6 +30,7 @@ from undrift.model.finding import FindingKind
 from undrift.model.plan import Failure, Plan, Step
 from undrift.model.resource import Items, Live, key_of, section_of
 
+TERRAFORM = "aws_vpc_endpoint"
 PRIVATE_DNS, POLICY = "dns/private", f"endpoint_policy/{DOCUMENT}"
 NOUNS = {"groups": "SecurityGroupId", "subnets": "SubnetId", "tables": "RouteTableId"}  # As in `Add<noun>s`.
 # What the EKS guide lists for a cluster with no way to the internet.
@@ -98,7 +98,6 @@ UNREACHED = on_removal(
 )
 _section = partial(
     Section,
-    terraform=Unmapped("The provider sets these through several resource types, and no pin rests on them."),
     calls=(MODIFY,),
     plan=_plan,
     reach=WriteReach.FIX,
@@ -110,6 +109,7 @@ SECTIONS = (
         Group,
         Shape.LIST,
         called("security group"),
+        terraform=(TERRAFORM, "aws_vpc_endpoint_security_group_association"),
         parse=lambda found: _listing("groups", (group["GroupId"] for group in found.get("Groups", ()))),
     ),
     _section(
@@ -117,6 +117,7 @@ SECTIONS = (
         SubnetId,
         Shape.LIST,
         called("subnet"),
+        terraform=(TERRAFORM, "aws_vpc_endpoint_subnet_association"),
         parse=lambda found: _listing("subnets", found.get("SubnetIds", ())),
     ),
     _section(
@@ -124,6 +125,7 @@ SECTIONS = (
         TableId,
         Shape.LIST,
         called("route table"),
+        terraform=(TERRAFORM, "aws_vpc_endpoint_route_table_association"),
         calls=(MODIFY, Call("ec2", "DeleteRouteTable", _table_deleted)),
         parse=lambda found: _listing("tables", found.get("RouteTableIds", ())),
         known_by_key=True,
@@ -133,6 +135,7 @@ SECTIONS = (
         EndpointDns,
         Shape.MAP,
         ("the change to {key} DNS of {resource}",) * 2,
+        terraform=(TERRAFORM, "aws_vpc_endpoint_private_dns"),
         parse=_parse_dns,
         listed_only=True,
         consequences=(
@@ -149,7 +152,7 @@ SECTIONS = (
         PolicyText,
         Shape.ONE,
         ("the policy of {resource}", "the removal of the policy of {resource}"),
-        terraform=Unmapped("No path is traced through a policy."),
+        terraform=(TERRAFORM, "aws_vpc_endpoint_policy"),
         calls=(MODIFY,),
         parse=lambda found: Reading({POLICY: canonical_policy(text)} if (text := found.get("PolicyDocument")) else {}),
         reach=WriteReach.REPORT,

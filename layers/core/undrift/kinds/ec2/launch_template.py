@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Reading, Section, Shape, Unmapped, WriteReach, called, deletion, on_any_change
+from undrift.kinds.base import Call, Reading, Section, Shape, WriteReach, called, deletion, on_any_change
 from undrift.kinds.ec2.base import ec2_id
 from undrift.kinds.eks.parts import ClusterPart
 from undrift.kinds.settings import Fact
@@ -29,7 +29,7 @@ VERSIONS = Section(
     Fact,
     Shape.MAP,
     called("version"),
-    terraform=Unmapped("A plan can change the default version but not remove it."),
+    terraform=("aws_launch_template",),
     calls=(Call("ec2", "ModifyLaunchTemplate", _modified),),
     parse=lambda found: Reading({DEFAULT: str(found["DefaultVersionNumber"])}),
     reach=WriteReach.REPORT,

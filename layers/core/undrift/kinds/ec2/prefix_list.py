@@ -15,7 +15,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     called,
     deletion,
     differing,
@@ -105,7 +104,7 @@ ENTRIES = Section(
     ListEntry,
     Shape.LIST,
     called("entry"),
-    terraform=Unmapped("A list may serve many VPCs, and a plan is judged in one at a time."),
+    terraform=("aws_ec2_managed_prefix_list", "aws_ec2_managed_prefix_list_entry"),
     calls=(
         Call("ec2", "ModifyManagedPrefixList", _modified),
         Call("ec2", "RestoreManagedPrefixListVersion", lambda request: [Effect(_list(request), vague=True)]),

@@ -13,7 +13,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     differing,
     on_any_change,
     one_by_one,
@@ -70,7 +69,7 @@ DNS = Section(
     DnsSwitch,
     Shape.MAP,
     ("the change to DNS {key} of {resource}",) * 2,
-    terraform=Unmapped("A plan can change an attribute but not remove it."),
+    terraform=("aws_vpc", "aws_default_vpc"),
     calls=(Call("ec2", "ModifyVpcAttribute", _switched),),
     fetch=one_by_one(_read_switches, "InvalidVpcID.NotFound"),
     plan=_plan_switches,
@@ -136,7 +135,7 @@ DHCP = Section(
     OptionSet,
     Shape.ONE,
     ("the change to the DHCP options of {resource}",) * 2,
-    terraform=Unmapped("No path is traced through a name server."),
+    terraform=("aws_vpc_dhcp_options_association",),
     calls=(
         Call(
             "ec2",

@@ -298,7 +298,7 @@ class RouteTable(Ec2Kind):
     rank = 1
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
-        """They bring in the subnets of the NAT gateways that they lead to."""
+        """They bring in the subnets of the NAT gateways that they lead to. A regional one has a table instead."""
         tables = map(self.parse, cluster.listing(self.noun).values())
         holders = {member: table for table in tables for member in within(table.items, "subnets")}
 
@@ -306,9 +306,14 @@ class RouteTable(Ec2Kind):
             return [table for subnet in cluster.subnets if (table := holders.get(subnet, holders.get(cluster.vpc)))]
 
         targets = {target for table in in_use() for target in within(table.items, "routes").values()}
-        gateways = (gateway for name, gateway in cluster.listing("NatGateway").items() if name in targets)
-        cluster.subnets.update(g["SubnetId"] for g in gateways if g["State"] == "available" and g.get("SubnetId"))
-        return [table.resource for table in in_use()]
+        gateways = [
+            g for name, g in cluster.listing("NatGateway").items() if name in targets and g["State"] == "available"
+        ]
+        cluster.subnets.update(g["SubnetId"] for g in gateways if g.get("SubnetId"))
+        return [
+            *(table.resource for table in in_use()),
+            *(g["RouteTableId"] for g in gateways if g.get("RouteTableId")),
+        ]
 
 
 KIND = RouteTable()

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import Fields, LoggedRequest
 from undrift.kinds.autoscaling.scaling_group import scaling_groups, subnets_of
-from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, Unmapped, called, differing
+from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, called, differing
 from undrift.kinds.controllers import CLUSTER_KEYS, KARPENTER
 from undrift.kinds.settings import Setting
 from undrift.kinds.tags import tag_items
@@ -111,7 +111,7 @@ ATTRIBUTES = Section(
     SubnetAttribute,
     Shape.MAP,
     called("attribute"),
-    terraform=Unmapped("A plan can change an attribute but not remove it."),
+    terraform=("aws_subnet", "aws_default_subnet"),
     calls=(Call("ec2", "ModifySubnetAttribute", _modified),),
     parse=_parse,
     prepare=_prepare,

@@ -22,7 +22,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     called,
     differing,
@@ -301,7 +300,6 @@ NODES_LOCKED_OUT = Hazard(
 _section = partial(
     Section,
     shape=Shape.LIST,
-    terraform=Unmapped("No path is traced through a grant."),
     plan=_plan,
     reach=WriteReach.FIX,
     edition=2,
@@ -313,6 +311,7 @@ _entries_section = partial(
     "access",
     AccessEntry,
     phrases=called("the access entry"),
+    terraform=("aws_eks_access_entry",),
     validate=_validate,
     obstacle=_obstacle,
     hazards=(NODES_LOCKED_OUT,),
@@ -341,6 +340,7 @@ POLICIES = _section(
     "access_policies",
     AccessPolicy,
     phrases=called("access policy"),
+    terraform=("aws_eks_access_policy_association",),
     calls=(
         Call("eks", "AssociateAccessPolicy", _associated),
         Call("eks", "DisassociateAccessPolicy", _disassociated),

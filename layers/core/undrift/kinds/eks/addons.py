@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, Unmapped, WriteReach, called, one_by_one
+from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, WriteReach, called, one_by_one
 from undrift.kinds.documents import canonical, digest, leaves
 from undrift.kinds.eks.base import NOT_FOUND, cluster_called, described, name_in
 from undrift.kinds.settings import Fact
@@ -123,7 +123,7 @@ ADDONS = Section(
     Fact,
     Shape.MAP,
     called("add-on item"),
-    terraform=Unmapped("No path is traced through an add-on."),
+    terraform=("aws_eks_addon",),
     calls=(
         Call("eks", "CreateAddon", _created),
         Call("eks", "UpdateAddon", _updated),

@@ -10,7 +10,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     called,
     on_removal,
@@ -56,7 +55,7 @@ POD_IDENTITY = Section(
     Fact,
     Shape.MAP,
     called("the pod identity"),
-    terraform=Unmapped("No path is traced through a grant."),
+    terraform=("aws_eks_pod_identity_association",),
     calls=tuple(
         Call("eks", f"{verb}PodIdentityAssociation", partial(_written, value))
         for verb, value in (("Create", UNSHOWN), ("Update", UNSHOWN), ("Delete", None))

@@ -5,7 +5,7 @@ from functools import partial
 
 from undrift.aws.clients import Json
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, Unmapped, WriteReach, called
+from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, WriteReach, called
 from undrift.kinds.eks.base import cluster_called, nodegroup_called
 from undrift.kinds.settings import Fact
 from undrift.model.event import UNSHOWN, Effect
@@ -42,17 +42,18 @@ _section = partial(
     Fact,
     Shape.MAP,
     called("version"),
-    terraform=Unmapped("A plan can change a version but not remove it, and no path rests on one."),
     parse=_parse,
     reach=WriteReach.REPORT,
     edition=2,
     listed_only=True,
 )
 OF_CLUSTER = _section(
+    terraform=("aws_eks_cluster",),
     calls=(Call("eks", "UpdateClusterVersion", _upgraded),),
     consequences=_moved("Kubernetes {was} moved {subject}, which can break workloads, add-ons and older nodes."),
 )
 OF_NODEGROUP = _section(
+    terraform=("aws_eks_node_group",),
     calls=(Call("eks", "UpdateNodegroupVersion", _rolled),),
     consequences=_moved("Every node {was} replaced, to take its {key} version {subject}."),
 )

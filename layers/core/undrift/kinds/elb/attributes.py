@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from undrift.aws.clients import Aws, batches
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Item, Reading, Section, Shape, Unmapped, called, switched_off
+from undrift.kinds.base import Call, Item, Reading, Section, Shape, called, switched_off
 from undrift.kinds.elb.web_acl import ELB
 from undrift.kinds.tags import added, tag_list
 from undrift.kinds.values import switch
@@ -80,7 +80,7 @@ ATTRIBUTES = Section(
     Attribute,
     Shape.MAP,
     called("attribute"),
-    terraform=Unmapped("A plan can change an attribute but not remove it, and no path rests on one."),
+    terraform=("aws_lb", "aws_alb"),
     calls=(Call(ELB, "ModifyLoadBalancerAttributes", _modified),),
     fetch=_fetch,
     plan=_plan,

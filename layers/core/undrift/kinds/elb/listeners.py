@@ -10,7 +10,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     called,
     on_removal,
@@ -72,7 +71,7 @@ LISTENERS = Section(
     Fact,
     Shape.MAP,
     called("listener"),
-    terraform=Unmapped("No path is traced through a listener."),
+    terraform=("aws_lb_listener", "aws_alb_listener"),
     calls=tuple(
         Call(ELB, f"{verb}Listener", partial(_written, value))
         for verb, value in (("Create", UNSHOWN), ("Modify", UNSHOWN), ("Delete", None))

@@ -116,7 +116,7 @@ BALANCER_TAGS = replace(
 )
 
 
-def _with_tags(aws: Aws, vpc: str | None) -> list[tuple[Json, Items]]:
+def with_tags(aws: Aws, vpc: str | None) -> list[tuple[Json, Items]]:
     listed = aws.pages("elbv2", "DescribeLoadBalancers", "LoadBalancers", PageSize=400)
     found = {balancer["LoadBalancerArn"]: balancer for balancer in listed if vpc in (None, balancer.get("VpcId"))}
     return [(found[arn], tags.items) for arn, tags in _fetch_tags(aws, list(found)).items()]
@@ -158,11 +158,12 @@ class LoadBalancer(Kind):
         return Live(described["LoadBalancerArn"], {}, described.get("VpcId", ""))
 
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
-        return _guardable(_with_tags(aws, vpc))
+        return _guardable(with_tags(aws, vpc))
 
     def members(self, aws: Aws, cluster: Footprint) -> Iterable[str]:
-        own = [(balancer, tags) for balancer, tags in _with_tags(aws, cluster.vpc) if tagged_for(cluster.name, tags)]
+        own = [(balancer, tags) for balancer, tags in with_tags(aws, cluster.vpc) if tagged_for(cluster.name, tags)]
         cluster.groups.update(group for balancer, _ in own for group in balancer.get("SecurityGroups", ()))
+        cluster.subnets.update(zone["SubnetId"] for balancer, _ in own for zone in balancer["AvailabilityZones"])
         cluster.balancers.update(balancer["LoadBalancerArn"] for balancer, _ in own)
         return _guardable(own)
 

@@ -11,7 +11,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     called,
     deletion,
@@ -46,7 +45,7 @@ AUDIENCES = Section(
     Audience,
     Shape.LIST,
     called("audience"),
-    terraform=Unmapped("No path is traced through a grant."),
+    terraform=("aws_iam_openid_connect_provider",),
     calls=(
         Call("iam", "AddClientIDToOpenIDConnectProvider", partial(_written, "")),
         Call("iam", "RemoveClientIDFromOpenIDConnectProvider", partial(_written, None)),

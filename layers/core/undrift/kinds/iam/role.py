@@ -13,7 +13,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     called,
     differing,
@@ -119,13 +118,14 @@ UNEQUIPPED = Hazard(
     _needed,
 )
 OTHER_RIGHTS = on_any_change("other-rights", FindingKind.RISK, "What the role may do {was} changed.")
-_section = partial(Section, terraform=Unmapped("No path is traced through a grant."), reach=WriteReach.REPORT)
+_section = partial(Section, terraform=("aws_iam_role",), reach=WriteReach.REPORT)
 SECTIONS = (
     _section(
         "attached_policies",
         AttachedPolicy,
         Shape.LIST,
         called("policy"),
+        terraform=("aws_iam_role", "aws_iam_role_policy_attachment"),
         calls=(
             _call("AttachRolePolicy", lambda r: {f"attached_policies/{r.params['policyArn'].text}": ""}),
             _call("DetachRolePolicy", lambda r: {f"attached_policies/{r.params['policyArn'].text}": None}),
@@ -151,6 +151,7 @@ SECTIONS = (
         InlinePolicy,
         Shape.MAP,
         called("inline policy"),
+        terraform=("aws_iam_role", "aws_iam_role_policy"),
         calls=(
             _call("PutRolePolicy", lambda r: {f"inline_policies/{r.params['policyName'].text}": UNSHOWN}),
             _call("DeleteRolePolicy", lambda r: {f"inline_policies/{r.params['policyName'].text}": None}),

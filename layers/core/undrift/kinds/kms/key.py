@@ -12,7 +12,6 @@ from undrift.kinds.base import (
     Reading,
     Section,
     Shape,
-    Unmapped,
     WriteReach,
     differing,
     on_any_change,
@@ -75,14 +74,13 @@ def _read_policy(aws: Aws, live: Live) -> Reading:
     return Reading({POLICY: canonical_policy(reply["Policy"])})
 
 
-UNMAPPED = Unmapped("No path is traced through a key.")
 SECTIONS = (
     Section(
         "key_state",
         KeyState,
         Shape.ONE,
         ("the state of {resource}",) * 2,
-        UNMAPPED,
+        ("aws_kms_key",),
         calls=(
             _call("EnableKey", STATE, ENABLED),
             _call("DisableKey", STATE, DISABLED),
@@ -108,7 +106,7 @@ SECTIONS = (
         PolicyText,
         Shape.ONE,
         ("the policy of {resource}",) * 2,
-        UNMAPPED,
+        ("aws_kms_key", "aws_kms_key_policy"),
         calls=(_call("PutKeyPolicy", POLICY, UNSHOWN),),
         fetch=one_by_one(_read_policy, GONE),
         reach=WriteReach.REPORT,
