@@ -300,9 +300,9 @@ def test_replies_to_a_handful_of_ports_are_a_cut_and_protect_restores_it(box, sc
 def test_a_listeners_clients_are_an_optional_path(box, scene, adopt):
     e, https = box.estate, "ingress/tcp:443 0.0.0.0/0"
     action = {"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "404", "ContentType": "text/plain"}}
-    elb = box.client("elbv2", BUILDER)
-    if not elb.describe_listeners(LoadBalancerArn=e.alb)["Listeners"]:
-        elb.create_listener(LoadBalancerArn=e.alb, Protocol="HTTP", Port=443, DefaultActions=[action])
+    box.client("elbv2", BUILDER).create_listener(
+        LoadBalancerArn=e.alb, Protocol="HTTP", Port=443, DefaultActions=[action]
+    )
     adopt()
     assert verdicts(box, "Clients to load balancers") == {"open"}
 

@@ -174,4 +174,4 @@ def test_so_does_removing_any_one_endpoint(box, undrift, tmp_path, layout, servi
     found = undrift("check", "--cluster", "demo", "--json").json["findings"]
 
     assert named(from_plan) == judges.by_packets() == {AWS}
-    assert [AWS in finding["text"] for finding in found] == [True], found
+    assert [AWS in finding["message"] for finding in found] == [True], found

@@ -70,7 +70,7 @@ def test_every_name_that_a_reader_asks_for_is_the_providers(schema, monkeypatch,
         for reader in TYPES[type].sections.values():
             reader(resource)
 
-    assert (missing, TYPES[type].owner in asked) == (set(), True)
+    assert (missing, asked >= set(TYPES[type].owner.split())) == (set(), True)
 
 
 def settable(block):

@@ -30,16 +30,16 @@ NEW_GROUP, NEW_SUBNET = "a group that does not exist yet", "a subnet that does n
 
 
 class ResourceType(NamedTuple):
-    owner: str  # The attribute that has the guarded resource's id,
+    owner: str  # The attribute that has the guarded resource's id, or several separated by spaces.
     sections: Mapping[str, Reader]
     whole: bool = True  # It is the resource, not one of its items.
     adopts: bool = True  # Whether managing it is reason to guard the resource.
-    among: str = ""  # or else its name, if its ARN has this.
+    among: str = ""  # If the attribute may have only its name: a part of its ARN.
 
     def resource(self, attributes: Attributes, known: Iterable[str] = ()) -> str | None:
         """None if it does not exist yet, or is named and not among the `known`."""
         with suppress(UnknownUntilApply):
-            found = attributes[self.owner].value
+            found = attributes.one_of(*self.owner.split())
             if isinstance(found, str) and found.isprintable() and find_kind(found):
                 return found
             if self.among:
@@ -157,13 +157,13 @@ TYPES = {
     "aws_vpc_security_group_egress_rule": _part("security_group_id", egress=wiring.single_rule),
     # Network ACLs.
     "aws_network_acl": _whole("id", **_ENTRIES),
-    "aws_default_network_acl": _whole("default_network_acl_id", **_ENTRIES),
+    "aws_default_network_acl": _whole("id default_network_acl_id", **_ENTRIES),
     "aws_network_acl_rule": _part("network_acl_id", **_each_direction(wiring.single_entry)),
     "aws_network_acl_association": _link("network_acl_id", subnets=single("subnet_id")),
     # Route tables and prefix lists.
     "aws_route_table": _whole("id", routes=blocks("route", partial(_routes, wiring.TARGETS))),
     "aws_default_route_table": _whole(
-        "default_route_table_id", routes=blocks("route", partial(_routes, wiring.COMMON_TARGETS))
+        "id default_route_table_id", routes=blocks("route", partial(_routes, wiring.COMMON_TARGETS))
     ),
     "aws_route": _part("route_table_id", routes=partial(wiring.route, wiring.DESTINATIONS, wiring.TARGETS)),
     "aws_route_table_association": _link("route_table_id", subnets=single("subnet_id")),

@@ -93,7 +93,11 @@ def _changes(effects: Effects, network: Network, resource: str, planned: list[Ch
     by_ref = {ref: Change(ref, to, route_value(to, blackhole=True)) for ref, to in dead}
     # A subnet that leaves an ACL for no other goes to the default one.
     note = network.default_acl if resource.startswith("acl-") else ""
-    return list((by_ref | {change.ref: replace(change, note=note) for change in planned}).values())
+    for change in planned:  # To the network, a guess is a value like any other.
+        by_ref[change.ref] = Change(
+            change.ref, change.before, None if change.after is None else str(change.after), note
+        )
+    return list(by_ref.values())
 
 
 def _unsure(effects: Effects, network: Network) -> Network:

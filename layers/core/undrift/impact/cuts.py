@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from undrift.impact.evaluate import Answer, Verdict
 from undrift.impact.legs import Leg, Needs, Path, needs_of, port_of
 from undrift.impact.network import Changes, Cluster, Network, Part
-from undrift.impact.paths import NEGLIGIBLE, answers, is_down
+from undrift.impact.paths import NEGLIGIBLE, answers
 from undrift.kinds.ec2 import group
 from undrift.kinds.registry import kind_of
 from undrift.model.finding import Code, Culprit, Finding, FindingKind
@@ -33,7 +33,7 @@ def cuts(
         cut = list(_newly_cut(before, after, cluster, needs))
         if cut and also:
             still = _paired(answers(also, cluster, needs), {leg: was for leg, was, _ in cut})
-            kept = {leg for leg, there, was in still if _is_cut(leg, was, there)}
+            kept = {leg for leg, there, was in still if _is_cut(was, there)}
             cut = [each for each in cut if each[0] in kept]
         found += _findings(Code.BLOCKED, cluster, cut, changes)
     return found
@@ -48,16 +48,16 @@ def losses(before: Network, after: Network, changes: Changes) -> list[Finding]:
     for cluster in before.clusters:
         by_code: dict[Code, list[Worsened]] = defaultdict(list)
         for leg, was, now in _compared(before, after, cluster):
-            if leg.path.required and (code := _loss(leg, was, now)):
+            if leg.path.required and (code := _loss(was, now)):
                 by_code[code].append((leg, was, now))
         found += [finding for code in Code for finding in _findings(code, cluster, by_code[code], changes)]
     return found
 
 
-def _loss(leg: Leg, was: Answer, now: Answer) -> Code | None:
+def _loss(was: Answer, now: Answer) -> Code | None:
     if now.share < was.share * (1 - NEGLIGIBLE):
-        return Code.BLOCKED if is_down(leg, now) else Code.NARROWED
-    if is_down(leg, now) and now.detour < was.detour * (1 - ROUNDING):  # A proxy may be at any one address.
+        return Code.BLOCKED if now.down else Code.NARROWED
+    if now.down and now.detour < was.detour * (1 - ROUNDING):  # A proxy may be at any one address.
         return Code.NARROWED if now.detour else Code.BLOCKED
     if now.sure < (1 if was.unread and not now.unread else was.sure) * (1 - NEGLIGIBLE):
         return Code.DIVERTED
@@ -70,13 +70,13 @@ def lasting_cuts(healthy: Network, before: Network, changes: Changes) -> list[Fi
     found: list[Finding] = []
     for cluster in before.clusters:
         needs = needs_of(before, cluster)
-        down = {leg: was for leg, was in answers(before, cluster).items() if leg.path.required and is_down(leg, was)}
-        best = {leg: _rank(leg, well) for leg, well, _ in _paired(answers(healthy, cluster, needs), down)}
-        cut = {leg: was for leg, was in down.items() if _rank(leg, was) < best.get(leg, UP)}
+        down = {leg: was for leg, was in answers(before, cluster).items() if leg.path.required and was.down}
+        best = {leg: _rank(well) for leg, well, _ in _paired(answers(healthy, cluster, needs), down)}
+        cut = {leg: was for leg, was in down.items() if _rank(was) < best.get(leg, UP)}
         met = [
             (leg, was, now)
             for leg, now, was in _paired(answers(after, cluster, needs), cut)
-            if _rank(leg, now) < best.get(leg, UP) and was.used != now.used
+            if _rank(now) < best.get(leg, UP) and was.used != now.used
         ]
         found += _findings(Code.BLOCKED, cluster, met, changes)
     return found
@@ -85,7 +85,7 @@ def lasting_cuts(healthy: Network, before: Network, changes: Changes) -> list[Fi
 def any_blocked(network: Network, among: Callable[[Leg], bool] = lambda leg: leg.path.required) -> bool:
     """As far as undrift can see, so also where a proxy may serve the leg."""
     found = (pair for cluster in network.clusters for pair in answers(network, cluster).items())
-    return any(among(leg) and is_down(leg, answer) for leg, answer in found)
+    return any(among(leg) and answer.down for leg, answer in found)
 
 
 def reopened(network: Network, edits: Iterable[Edit]) -> Gains:
@@ -123,7 +123,7 @@ def fewest(
         rest = [other for other in kept if other != edit]
         got = gains(network, rest)
         # A way to where a proxy may be is no substitute for one that is seen to work.
-        if all(key in got and _rank(key[1], got[key]) >= _rank(key[1], answer) for key, answer in goal.items()):
+        if all(key in got and _rank(got[key]) >= _rank(answer) for key, answer in goal.items()):
             kept = rest
     return kept
 
@@ -141,7 +141,7 @@ def _findings(code: Code, cluster: Cluster, worsened: Iterable[Worsened], change
     ends: dict[tuple[Path, Service], set[str]] = defaultdict(set)
     blamed: dict[tuple[Path, Service], set[tuple[str, str]]] = defaultdict(set)
     for leg, was, now in worsened:
-        key, bulk = (leg.path, leg.service), code is Code.BLOCKED and now.servers
+        key, bulk = (leg.path, leg.service), code is Code.BLOCKED and now.pinhole
         ends[key] |= {leg.client.name, f"the bulk of {leg.server.name}" if bulk else leg.server.name}
         # A TCP-only entry no longer matches DNS, and the final deny does. The entry is what changed.
         blamed[key] |= {item[:2] for item in was.used ^ now.used} & culprits.keys()
@@ -161,8 +161,7 @@ def _paired(earlier: Mapping[Leg, Answer], later: Mapping[Leg, Answer]) -> Itera
     alike: dict[object, Answer] = {}
     if later.keys() - earlier.keys():
         for leg, answer in sorted(earlier.items(), key=lambda pair: (pair[1].sure, pair[1].share, pair[1].detour)):
-            # Its count of servers is of another end's addresses, and would pass for a narrowed way to the internet.
-            alike |= dict.fromkeys(_purposes(leg), answer if leg.server.on_internet else answer._replace(servers=0))
+            alike |= dict.fromkeys(_purposes(leg), answer)
     for leg, now in later.items():
         if was := earlier.get(leg) or next((alike[key] for key in _purposes(leg) if key in alike), None):
             yield leg, was, now
@@ -179,17 +178,17 @@ def _compared(before: Network, after: Network, cluster: Cluster) -> Iterator[Wor
 
 
 def _newly_cut(before: Network, after: Network, cluster: Cluster, needs: Needs) -> Iterator[Worsened]:
-    down = {leg: now for leg, now in answers(after, cluster, needs).items() if is_down(leg, now)}
-    return (each for each in _paired(answers(before, cluster, needs) if down else {}, down) if _is_cut(*each))
+    down = {leg: now for leg, now in answers(after, cluster, needs).items() if now.down}
+    return (each for each in _paired(answers(before, cluster, needs) if down else {}, down) if _is_cut(*each[1:]))
 
 
-def _rank(leg: Leg, answer: Answer) -> int:
-    return UP if not is_down(leg, answer) else OUT_OF_SIGHT if answer.detour else DOWN
+def _rank(answer: Answer) -> int:
+    return UP if not answer.down else OUT_OF_SIGHT if answer.detour else DOWN
 
 
-def _is_cut(leg: Leg, was: Answer, now: Answer) -> bool:
+def _is_cut(was: Answer, now: Answer) -> bool:
     """A path through a transit gateway can be cut, and so can one that only a proxy could serve.
 
     Of one whose earlier state is not known, nothing is claimed.
     """
-    return not was.unread and was.verdict is not Verdict.BLOCKED and _rank(leg, now) < _rank(leg, was)
+    return not was.unread and was.verdict is not Verdict.BLOCKED and _rank(now) < _rank(was)

@@ -37,6 +37,12 @@ class Answer(NamedTuple):
     sure: float = 0  # and the part that is seen to.
     ports: float = 0  # The part of the client's ports from which any connection may work.
     detour: float = 0  # Of a leg that is down: how much is left of the ways round it that undrift cannot see.
+    pinhole: bool = False  # It is a way to the internet that has only a few addresses left, such as a partner's.
+
+    @property
+    def down(self) -> bool:
+        """Whether it fails as far as undrift can see. It may still be unknown, for the sake of a way round."""
+        return self.verdict is Verdict.BLOCKED or self.pinhole or self.detour > 0
 
 
 class Flow(NamedTuple):

@@ -76,12 +76,6 @@ def table(network: Network, cluster: Cluster) -> list[Row]:
     return rows
 
 
-def is_down(leg: Leg, answer: Answer) -> bool:
-    """Whether it fails as far as undrift can see. It may still be unknown, for the sake of a way round."""
-    narrowed = leg.server.name == INTERNET and 0 < answer.servers <= FEW_ADDRESSES
-    return narrowed or answer.verdict is Verdict.BLOCKED or answer.detour > 0
-
-
 def answers(network: Network, cluster: Cluster, needs: Needs | None = None) -> Mapping[Leg, Answer]:
     """`needs` are another network's, if this one is to be compared with it.
 
@@ -114,7 +108,7 @@ class Judge:
         any_port = leg.path is Path.LISTENERS or (leg.translated and not leg.server.place)
         flow = Flow(leg.client, leg.server, leg.service, NAT_PORTS if any_port else CLIENT_PORTS)
         answer = self._admitted(leg, self._carried(flow))
-        if leg.server.on_internet and is_down(leg, answer) and not is_ipv6(leg.server.addresses[0]):
+        if leg.server.on_internet and answer.down and not is_ipv6(leg.server.addresses[0]):
             with suppress(Unreadable):
                 answer = self._by_proxy(flow, answer)
         if leg.use == KUBELET or leg.path in (Path.AWS, Path.INTERNET):
@@ -136,8 +130,8 @@ class Judge:
         if 0 < answer.ports < FEW_PORTS:
             reason = f"for nearly every client port, {answer.reason.removeprefix(PARTLY)}"
             left = answer if answer.ports > NEGLIGIBLE else Answer(Verdict.BLOCKED, used=answer.used)
-            return left._replace(verdict=Verdict.BLOCKED, reason=reason, servers=0)
-        return answer
+            return left._replace(verdict=Verdict.BLOCKED, reason=reason)
+        return answer._replace(pinhole=flow.server.name == INTERNET and 0 < answer.servers <= FEW_ADDRESSES)
 
     def _admitted(self, leg: Leg, answer: Answer) -> Answer:
         """The cluster's own settings can refuse what the network lets through."""

@@ -22,7 +22,7 @@ from undrift.impact.network import (
     Place,
 )
 from undrift.impact.paths import Row, table
-from undrift.impact.placement import Placement, place_of
+from undrift.impact.placement import Placement, group_ids, place_of
 from undrift.kinds.base import Footprint
 from undrift.kinds.controllers import tagged_for
 from undrift.kinds.ec2 import acl, endpoint, group, route_table
@@ -87,6 +87,9 @@ def footprint(aws: Aws, name: str) -> Footprint:
     groups = {key for key, each in survey.groups.items() if tagged_for(name, tag_items(each.get("Tags")))}
     subnets |= {*config["subnetIds"], *(place.subnet for place in layout.places)} & survey.subnets.keys()
     groups.update(layout.own_groups, config.get("securityGroupIds", ()), *(place.groups for place in layout.places))
+    for serving in (each for each in survey.endpoints.values() if each["State"].lower() in SERVING):
+        subnets.update(serving.get("SubnetIds", ()))
+        groups.update(group_ids(serving))
     return Footprint(name, found, survey.vpc, survey.nodegroups(name), subnets, groups, set(), survey.listing)
 
 
@@ -229,7 +232,7 @@ class Survey:
         items, clusters = dict(network.items), []
         for layout in network.clusters:
             own = [found for found, tags in self._balancers if tagged_for(layout.name, tags)]
-            public = [found for found in own if found.get("Scheme") == "internet-facing"]
+            public = [found for found in own if found.get("Scheme") != "internal"]
             items |= {found["LoadBalancerArn"]: load_balancer.KIND.parse(found).items for found in public}
             clusters.append(layout._replace(balancers=tuple(map(self._balancer, public))))
         return replace(network, items=items, clusters=tuple(clusters))

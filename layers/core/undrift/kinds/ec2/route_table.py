@@ -279,7 +279,7 @@ class RouteTable(Ec2Kind):
         ROUTES,
         SUBNETS.section(
             _plan,
-            ("aws_route_table_association",),
+            ("aws_route_table_association", "aws_main_route_table_association"),
             Call("ec2", "AssociateRouteTable", _associated),
             Call("ec2", "DisassociateRouteTable", _disassociated, indexed=False),
         ),
