@@ -60,7 +60,7 @@ def test_an_endpoints_own_group_is_a_member_and_its_rule_comes_back_as_a_cut(box
     scene.revoke(group, "ingress/tcp:443 10.0.0.0/16")
     box.advance(60, sweeps=False)
 
-    assert (scene.drift(group), scene.outcomes(group)) == ({}, ["reverted console"])
+    assert (scene.drift(group), scene.outcomes(group)) == ({}, ["reverted"])
     assert "nodes to AWS APIs and registries (TCP 443) for demo was cut" in told(scene, group)
 
 

@@ -28,6 +28,7 @@ from undrift_cli.terraform.resources import TYPES
 from undrift_cli.terraform.traffic import traffic
 
 REMOTE = "remote_network_config"
+NEW_ENDPOINT = "a new VPC endpoint"
 IN_USE = (
     "What runs now is still in {0}, and loses its rules before Terraform can delete it."
     " Add the new group and move everything to it in one apply, and remove {0} in a later one."
@@ -78,7 +79,7 @@ def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[PlanFi
     findings = [*_clusters(changes, guards), *_nodegroups(changes, guards), *_dependencies(aws, effects, guards)]
     findings += _pins(effects, guards)
     told = {finding.resource for finding in findings if finding.blocks}
-    findings += _consequences(aws, effects, {r: lives.get(r) for r in guards if r not in told or r in lives})
+    findings += _consequences(aws, effects, guards, {r: lives.get(r) for r in guards if r not in told or r in lives})
     if wired or effects.deleted or effects.endpoints or effects.loses_targets:
         findings += _paths(aws, effects)
     findings += _not_judged(effects, guards, sorted(set(wired) - lives.keys() - effects.deleted))
@@ -176,22 +177,30 @@ def _paths(aws: Aws, effects: Effects) -> Iterator[PlanFinding]:
 
     def told(finding: Finding, fault: PlanFault) -> PlanFinding:
         resource, message = finding.items[0].resource, foretold(finding)
-        for placeholder, name in found.names.items():
-            message = message.replace(placeholder, name)
+        for placeholder in found.new:
+            message = message.replace(placeholder, NEW_ENDPOINT)
         groups = (item.resource for item in finding.items if item.resource.startswith("sg-"))
         advice = next((IN_USE.format(group) for group in groups if group in effects.deleted), "")
-        return PlanFinding(found.names.get(resource, resource), fault, message, advice)
+        return PlanFinding(NEW_ENDPOINT if resource in found.new else resource, fault, message, advice)
 
     yield from (told(cut, PlanFault.CUTS_PATH) for cut in found.cut)
+    if found.guessed:
+        message = "Where a new VPC endpoint would be is unknown until apply, so its effect is not judged."
+        yield PlanFinding(NEW_ENDPOINT, PlanFault.UNKNOWN, message)
     for loss in found.worsened:  # One that an unknown value explains is reported with that value.
-        if not any(effects.is_unknown(item.resource, item.ref) for item in loss.items):
+        if not any(
+            effects.is_unknown(item.resource, item.ref) or item.resource in found.guessed for item in loss.items
+        ):
             yield told(loss, PlanFault.UNKNOWN)
 
 
-def _consequences(aws: Aws, effects: Effects, lives: Mapping[str, Live | None]) -> Iterator[PlanFinding]:
+def _consequences(
+    aws: Aws, effects: Effects, guards: Mapping[str, Guard], lives: Mapping[str, Live | None]
+) -> Iterator[PlanFinding]:
     """What an alert would say of each change to a guarded resource, and what the gate would."""
     for resource, live in lives.items():
-        kind, changes = kind_of(resource), effects.known(resource)
+        kind, pins = kind_of(resource), guards[resource].baseline.pins
+        changes = [change for change in effects.known(resource) if change.after is not None or change.ref not in pins]
         found = list(kind.losses(resource)) if resource in effects.deleted else []
         if live and changes:
             target = after(live, changes)

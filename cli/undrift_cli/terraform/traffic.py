@@ -24,7 +24,8 @@ from undrift_cli.terraform.resources import NEW_GROUP, NEW_SUBNET
 class Traffic(NamedTuple):
     cut: list[Finding]
     worsened: list[Finding]  # Partly cut, or sent out of sight.
-    names: dict[str, str]  # For the ids that stand for new endpoints.
+    new: list[str]  # The ids that stand for new endpoints,
+    guessed: list[str]  # and those of them whose place is not known.
 
 
 def traffic(aws: Aws, effects: Effects) -> Traffic:
@@ -34,7 +35,7 @@ def traffic(aws: Aws, effects: Effects) -> Traffic:
         if vpc_of(cluster) and cluster["arn"] not in effects.deleted and cluster["status"] != "DELETING":
             by_vpc[vpc_of(cluster)].append(cluster)
     new = {f"vpce-{number:017x}": endpoint for number, endpoint in enumerate(effects.endpoints)}
-    found = Traffic([], [], dict.fromkeys(new, "a new VPC endpoint"))
+    found = Traffic([], [], list(new), [])
     for vpc, clusters in by_vpc.items():
         survey = Survey(aws, vpc, leaving=effects.deleted)
         before = survey.with_balancers(survey.network(clusters))
@@ -44,6 +45,7 @@ def traffic(aws: Aws, effects: Effects) -> Traffic:
             endpoints = before.endpoints | {name: survey.endpoint(described)}
             before = replace(before, items=before.items | {name: {}}, endpoints=endpoints)
             planned[name] = [Change(ref, None, value) for ref, value in _items_of(endpoint, before).items()]
+            found.guessed.extend([name] if any(isinstance(c.after, Guess) for c in planned[name]) else [])
         before = survey.with_references(before, [change.ref for its in planned.values() for change in its])
         changes = {
             resource: _changes(effects, before, resource, planned.get(resource, [])) for resource in before.items
@@ -70,15 +72,18 @@ def _judged(effects: Effects, resource: str) -> Iterator[Change]:
 
 def _items_of(endpoint: NewEndpoint, network: Network) -> Items:
     """Where its own resource does not say, separate associations may put it anywhere."""
-    anywhere = {GROUPS: [NEW_GROUP], SUBNETS: [NEW_SUBNET], TABLES: sorted(set(network.table_of.values()))}
-    items: Items = {}
-    for section, widest in anywhere.items():
-        if (section == TABLES) == (endpoint.type == "Gateway"):
-            given = endpoint.sections[section]
-            given = dict.fromkeys(widest, Guess()) if given is None or UNREAD in given else given
-            items |= {f"{section}/{key}": value for key, value in given.items()}
     private = (endpoint.sections["dns"] or {}).get(key_of(PRIVATE_DNS), "false")
-    return items | {PRIVATE_DNS: Guess("true") if private is UNREAD else private}
+    if endpoint.type == "Gateway":
+        items, anywhere = {}, {TABLES: sorted(set(network.table_of.values()))}
+    else:
+        items = {PRIVATE_DNS: Guess("true") if private is UNREAD else private}
+        anywhere = {GROUPS: [NEW_GROUP], SUBNETS: [NEW_SUBNET]}
+    for section, widest in anywhere.items():
+        given = endpoint.sections[section]
+        if given is None or UNREAD in given or (private is UNREAD and section != TABLES):
+            given = dict.fromkeys(widest, Guess())
+        items |= {f"{section}/{key}": value for key, value in given.items()}
+    return items
 
 
 def _changes(effects: Effects, network: Network, resource: str, planned: list[Change]) -> list[Change]:
