@@ -143,6 +143,7 @@ def _furnish(eks: Any) -> None:
 
 
 def _resolution(ec2: Any, vpc: str) -> str:
+    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": True})
     options = {"domain-name": "ec2.internal", "domain-name-servers": "AmazonProvidedDNS"}
     made = ec2.create_dhcp_options(DhcpConfigurations=[{"Key": k, "Values": [v]} for k, v in options.items()])
     ec2.associate_dhcp_options(VpcId=vpc, DhcpOptionsId=made["DhcpOptions"]["DhcpOptionsId"])
@@ -166,7 +167,6 @@ def _rule(protocol: str, low: int, high: int, peer: str, description: str) -> Js
 
 def _network(ec2: Any) -> Network:
     vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16", **_named("vpc", "vpc"))["Vpc"]["VpcId"]
-    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": True})
     own = {"Filters": [{"Name": "vpc-id", "Values": [vpc]}]}
     acl = ec2.describe_network_acls(**own)["NetworkAcls"][0]["NetworkAclId"]
     main = ec2.describe_route_tables(**own)["RouteTables"][0]["RouteTableId"]

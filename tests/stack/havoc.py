@@ -122,7 +122,7 @@ class Havoc:
         ec2, estate = self.box.client("ec2", caller), self.estate
         ec2.modify_vpc_attribute(VpcId=estate.vpc, EnableDnsHostnames={"Value": False})
         ec2.associate_dhcp_options(VpcId=estate.vpc, DhcpOptionsId="default")
-        ec2.modify_subnet_attribute(SubnetId=estate.private_subnets[1], MapPublicIpOnLaunch={"Value": True})
+        ec2.modify_subnet_attribute(SubnetId=estate.public_subnets[2], MapPublicIpOnLaunch={"Value": True})
         scenery.edit_list(ec2, self.offices, remove=[OFFICE])
         scaling = self.box.client("autoscaling", caller)
         scaling.update_auto_scaling_group(AutoScalingGroupName=estate.scaling_groups[0], MinSize=1)

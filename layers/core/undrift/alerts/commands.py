@@ -38,7 +38,7 @@ def _by_hand(incident: Incident, deployment: Deployment, accept: Command) -> lis
     findings = (incident.impact or Impact()).findings
     check = Command("Once it is mended in AWS, to see how it stands", deployment.command("check", incident.resource))
     if incident.state is State.FOUND:
-        return [check, Command("If it is meant", deployment.command("accept", "--finding", findings[0].id))]
+        return [check, *(Command("If it is meant", deployment.command("accept", "--finding", f.id)) for f in findings)]
     sections = (find_section(incident.resource, change.ref) for change in incident.changes)
     if all(section and section.reach is WriteReach.REPORT for section in sections):
         return [check, accept]

@@ -14,7 +14,7 @@ def check_trust(arn: str) -> str:
     if ":sts::" in arn:
         raise Refused(f"{arn} is a session, whose name its caller chooses: trust arn:aws:iam::ACCOUNT:role/NAME")
     if not PRINCIPAL.fullmatch(arn):
-        raise Refused(f"{arn!r} is not the ARN of an IAM role or user")
+        raise Refused(f"{arn!r} is not the ARN of a role or user in IAM")
     return arn
 
 
