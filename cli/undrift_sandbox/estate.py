@@ -81,7 +81,7 @@ def build(box: "Sandbox") -> Estate:
             "endpointPublicAccess": True,
             "publicAccessCidrs": ["203.0.113.0/24"],
         },
-        accessConfig={"authenticationMode": "API"},
+        accessConfig={"authenticationMode": "API", "bootstrapClusterCreatorAdminPermissions": False},
         logging={"clusterLogging": [{"types": ["api", "audit"], "enabled": True}]},
         tags={"team": "platform", "environment": "production"},
     )["cluster"]

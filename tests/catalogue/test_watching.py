@@ -16,7 +16,7 @@ from undrift import app
 from undrift.kinds.ec2.controller_rules import BINDING, looks_like_a_controllers
 from undrift.kinds.registry import kind_of
 from undrift.model.resource import section_of
-from undrift.storage.queue import Sweep
+from undrift.storage.queue import Examine, Sweep
 from undrift_sandbox import gaps
 from undrift_sandbox.account import Refusal
 from undrift_sandbox.callers import ACCOUNT, EKS_NODEGROUP, FIREWALL_MANAGER
@@ -56,6 +56,24 @@ def test_a_day_of_what_eks_and_the_controllers_do_raises_nothing(box, world, und
 
     assert (announced(box), writes(box, box.reconcile.caller)) == ([], [])
     assert (undrift("check").status, undrift("status").status) == (0, 0)
+
+
+def test_the_entry_that_eks_gives_a_clusters_creator_is_no_drift(box, world, undrift):
+    undrift("adopt", "--vpc", world.vpc, "--trust", TERRAFORM, "--yes")
+    box.account.create_seconds = 400
+    made = world.by("role-terraform").eks.create_cluster(
+        name="second",
+        roleArn=world.cluster_role,
+        resourcesVpcConfig={
+            "subnetIds": world.private_subnets,
+            "endpointPublicAccess": False,
+            "endpointPrivateAccess": True,
+        },
+        accessConfig={"authenticationMode": "API"},
+    )
+    box.advance(700, sweeps=False)
+    assert announced(box) == []
+    assert Scene(box).baseline(made["cluster"]["arn"]).items[f"access_policies/{TERRAFORM} {s.ADMIN}"] == "cluster"
 
 
 @pytest.mark.parametrize(
@@ -147,7 +165,7 @@ def deny(monkeypatch):
 
 
 def test_a_denied_read_is_reported_and_stops_nothing_else(box, world, undrift, deny):
-    deny |= {"ListAccessEntries", "DescribeKey", "GetRolePolicy", "ListAttachedRolePolicies"}
+    deny |= {"ListAccessEntries", "DescribeKey", "ListAddons", "ListAttachedRolePolicies"}
     rows.ROWS[19].make(world)
     box.advance(370)
 
@@ -156,7 +174,7 @@ def test_a_denied_read_is_reported_and_stops_nothing_else(box, world, undrift, d
     status = undrift("status", "--json")
     assert (status.status, status.json["last_sweep"]["failed"]) == (0, 0)
     assert status.json["denied"] == {
-        world.cluster_arn: ["access", "access_policies"],
+        world.cluster_arn: ["access", "access_policies", "addons"],
         world.cluster_role: ["attached_policies"],
         world.node_role: ["attached_policies"],
         world.key: ["key_policy", "key_state"],
@@ -168,6 +186,18 @@ def test_a_denied_read_is_reported_and_stops_nothing_else(box, world, undrift, d
     deny.clear()
     box.sweep()
     assert undrift("status", "--json").json["denied"] == {}
+
+
+def test_paths_that_may_not_be_read_are_a_failure_and_end_no_finding(box, world, undrift, deny):
+    world.ec2.delete_nat_gateway(NatGatewayId=world.nat_gateway)
+    box.sweep()
+    box.drain()
+    deny.add("DescribeNatGateways")
+    box.runtime().queue.send([Examine()])
+    box.drain()
+    assert len(box.runtime().sightings.all()) == 1
+    assert any("Failures" in line for line in box.log)
+    assert undrift("check", world.cluster_arn).status == 1
 
 
 def test_drift_does_not_end_because_its_section_can_no_longer_be_read(box, world, undrift, deny):

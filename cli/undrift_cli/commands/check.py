@@ -60,7 +60,7 @@ def check(
     denied = {one.guard.resource: one.denied for one in compared if one.denied}
     unchecked = [
         f"not allowed to read {listed(parts)} of {resource}, which is left unchecked."
-        for resource, parts in (*denied.items(), *unexamined.items())
+        for resource, parts in (*denied.items(), *((cluster, ["the paths"]) for cluster in unexamined))
     ]
     for warning in unchecked:
         cli.term.warn(warning)

@@ -6,12 +6,14 @@ from uuid import NAMESPACE_URL, uuid5
 
 from undrift.aws.clients import Json
 from undrift_sandbox.account import Account, Call
+from undrift_sandbox.callers import identity
 from undrift_sandbox.clock import moment
 from undrift_sandbox.gaps.table import answers, follows, require
 from undrift_sandbox.gaps.updates import INVALID, target_of
 
 MISSING, TAKEN = "ResourceNotFoundException", "ResourceInUseException"
 NODE = {"username": "system:node:{{EC2PrivateDNSName}}", "kubernetesGroups": ["system:nodes"]}
+ADMINISTRATOR = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
 RESERVED = ("system:", "eks:", "aws:", "amazon:", "iam:")
 
 
@@ -114,6 +116,20 @@ def disassociate(account: Account, call: Call) -> Json:
 @answers("eks", "ListAssociatedAccessPolicies")
 def list_policies(account: Account, call: Call) -> Json:
     return {"associatedAccessPolicies": list(_entry(account, call)["policies"].values())}
+
+
+@follows("eks", "CreateCluster")
+def admit_creator(account: Account, call: Call) -> None:
+    """Once the cluster is ready, and with no record."""
+    cluster, config = account.moto.eks.describe_cluster(call.params["name"]), call.params.get("accessConfig", {})
+    who = identity(call.caller)
+    creator = who["sessionContext"]["sessionIssuer"]["arn"] if "sessionContext" in who else who["arn"]
+    entry = _new_entry(cluster, creator, "STANDARD", call.time)
+    entry["policies"][ADMINISTRATOR] = {"policyArn": ADMINISTRATOR, "accessScope": {"type": "cluster"}}
+    if config.get("bootstrapClusterCreatorAdminPermissions", True):
+        account.pending.append(
+            (call.time + account.create_seconds, lambda: kept(cluster, "entries").update({creator: entry}))
+        )
 
 
 @follows("eks", "CreateNodegroup")

@@ -87,9 +87,10 @@ def read_entry(data: Json) -> TrailEntry:
     params = record["requestParameters"][f"{name}Request"] or record["requestParameters"]
     response = record["responseElements"][f"{name}Response"] or record["responseElements"]
     account = record["recipientAccountId"].text or identity["accountId"].text
-    request = LoggedRequest(params, response, _partition(identity["arn"].text, region), region, account)
+    caller = _caller(record)
+    request = LoggedRequest(params, response, _partition(identity["arn"].text, region), region, account, caller.arn)
     failed = bool(record["errorCode"].text) or params["dryRun"].text == "true"  # A dry run is logged as an error.
-    return TrailEntry(record["eventID"].text or f"{name}@{at}", source, name, at, _caller(record), failed, request)
+    return TrailEntry(record["eventID"].text or f"{name}@{at}", source, name, at, caller, failed, request)
 
 
 def history(

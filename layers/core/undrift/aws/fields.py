@@ -64,6 +64,7 @@ class LoggedRequest(NamedTuple):
     partition: str
     region: str
     account: str
+    principal: str = ""  # The role or user that called.
 
     def arn(self, service: str, path: str) -> str:
         return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{path}"

@@ -4,7 +4,7 @@ from undrift.aws.clients import is_transient
 from undrift.controller.announce import announce
 from undrift.controller.runtime import Runtime
 from undrift.impact.health import Examination, examine
-from undrift.kinds.registry import kind_of
+from undrift.kinds.registry import find_kind, kind_of
 from undrift.log import log
 from undrift.model import timers
 from undrift.model.incident import Impact, Incident, State, new_id
@@ -14,9 +14,10 @@ from undrift.storage.queue import Examine
 
 
 def on_examine(runtime: Runtime, cluster: str, deadline: float) -> bool:
-    """False if a denied read has hidden some of it."""
+    """False if its paths may not be read."""
     if not cluster:
-        runtime.queue.send(Examine(resource) for resource, _ in runtime.store.records() if kind_of(resource).is_cluster)
+        kinds = ((resource, find_kind(resource)) for resource, _ in runtime.store.records())
+        runtime.queue.send(Examine(resource) for resource, kind in kinds if kind and kind.is_cluster)
         return True
     guard = runtime.store.get(cluster)
     guard = guard if guard and is_examined(guard) else None
@@ -27,13 +28,13 @@ def on_examine(runtime: Runtime, cluster: str, deadline: float) -> bool:
             raise
         log.warning("Could not examine; the next sweep will", exc_info=True, extra={"resource": cluster})
         return True
-    if found.denied:
-        log.error("Could not examine all of it", extra={"resource": cluster, "denied": found.denied})
+    if found.blind:
+        log.error("Not allowed to read its paths", extra={"resource": cluster})
     if found.findings or runtime.sightings.of(cluster):
         with runtime.sightings.lease(cluster, deadline) as ours:
             if ours:
                 _update(runtime, cluster, guard, found)
-    return not found.denied
+    return not found.blind
 
 
 def is_examined(guard: Guard) -> bool:
@@ -47,7 +48,7 @@ def is_examined(guard: Guard) -> bool:
 def _update(runtime: Runtime, cluster: str, guard: Guard | None, found: Examination) -> None:
     now, known = runtime.clock.now(), runtime.sightings.of(cluster)
     standing = {finding.id: finding for finding in found.findings}
-    for name in known.keys() - standing.keys() if not found.denied else ():
+    for name in [name for name in known if name not in standing and not found.may_hide(known[name].finding)]:
         end(runtime, known[name], "" if guard else "The cluster is gone, or no longer guarded.")
         runtime.sightings.remove(known[name])
     for name in standing.keys() - known.keys():

@@ -397,7 +397,7 @@ def _unless_denied(read: Callable[[Sequence[str]], T], resources: Sequence[str])
 def _with_fetched(
     section: str, fetch: Callable[[Mapping[str, Live]], Mapping[str, Reading]], lives: dict[str, Live]
 ) -> dict[str, Live]:
-    unread = {resource: live for resource, live in lives.items() if section in live.denied}
+    unread = {resource: live for resource, live in lives.items() if section in live.denied or live.deleting}
     readable = [resource for resource in lives if resource not in unread]
     found, denied = _unless_denied(lambda part: fetch({resource: lives[resource] for resource in part}), readable)
     readings = dict.fromkeys(denied, Reading({}, denied=frozenset([section])))
@@ -406,7 +406,7 @@ def _with_fetched(
 
 
 def one_by_one(
-    read: Callable[[Aws, Live], Reading], gone: str = ""
+    read: Callable[[Aws, Live], Reading], gone: str | None = None
 ) -> Callable[[Aws, Mapping[str, Live]], dict[str, Reading]]:
     """A `Section.fetch` for a service with no bulk read. `gone` is the error code for a resource that has just gone."""
 

@@ -17,17 +17,18 @@ LEASE_TRIES = 20
 
 class Present(NamedTuple):
     sightings: list[Sighting]
-    denied: dict[str, tuple[str, ...]]  # By cluster, as in `Examination`.
+    blind: list[str]  # The clusters whose paths may not be read.
 
 
 def present(runtime: Runtime, guards: Iterable[Guard]) -> Present:
     """Of the clusters among these resources. It only reads."""
     clusters = [guard.resource for guard in guards if is_examined(guard)]
-    known, found = runtime.sightings.all() if clusters else {}, Present([], {})
+    known, found = runtime.sightings.all() if clusters else {}, Present([], [])
     for cluster in clusters:
-        findings, denied = examine(runtime.aws, cluster)
-        found.denied.update({cluster: denied} if denied else {})
-        for finding in findings:
+        examination = examine(runtime.aws, cluster)
+        if examination.blind:
+            found.blind.append(cluster)
+        for finding in examination.findings:
             sighting = known.get(finding.id) or Sighting(cluster, finding, runtime.clock.now())
             sighting.finding = finding
             found.sightings.append(sighting)

@@ -31,7 +31,7 @@ from undrift.kinds.base import (
     one_by_one,
 )
 from undrift.kinds.documents import canonical
-from undrift.kinds.eks.base import NOT_FOUND, cluster_called, described, name_in, nodegroups_of
+from undrift.kinds.eks.base import NOT_FOUND, cluster_called, described, inside, name_in, nodegroups_of
 from undrift.kinds.values import one_of
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.finding import FindingKind
@@ -47,6 +47,7 @@ SERVICE_ROLE = ":role/aws-service-role/"  # Only AWS can give one an entry.
 EKS_ITSELF = "arn:*:iam::*:role/aws-service-role/eks*.amazonaws.com/*"
 NO_ENTRIES = "InvalidRequestException"  # The cluster authenticates by `aws-auth` alone.
 CLUSTER_WIDE = "cluster"
+ADMINISTRATOR = "AmazonEKSClusterAdminPolicy"
 
 
 def _principal(text: str) -> str:
@@ -216,6 +217,14 @@ def _disassociated(request: LoggedRequest) -> Iterator[Effect]:
     yield Effect(cluster_called(request), {f"access_policies/{_subject(request)} {policy}": None})
 
 
+def _cluster_created(request: LoggedRequest) -> Iterator[Effect]:
+    """EKS makes its creator an administrator some time before the cluster is ready, with no call of its own."""
+    wanted = request.params["accessConfig"]["bootstrapClusterCreatorAdminPermissions"].text != "false"
+    policy = f"arn:{request.partition}:eks::aws:cluster-access-policy/{ADMINISTRATOR}"
+    wrote = {f"access/{request.principal}": STANDARD, f"access_policies/{request.principal} {policy}": CLUSTER_WIDE}
+    yield Effect(cluster_called(request), {**wrote} if wanted else {}, slow=wanted)
+
+
 def _for_nodegroups(call: Call) -> Call:
     def effects(request: LoggedRequest) -> Iterator[Effect]:
         for effect in call.effects(request):
@@ -278,7 +287,7 @@ def _validate(aws: Aws, live: Live, items: Items) -> None:
 
 def _makes_admin(change: Change, *_: object) -> bool | str:
     principal, policy = key_of(change.ref).split()
-    return change.after == CLUSTER_WIDE and policy.endswith("/AmazonEKSClusterAdminPolicy") and principal
+    return change.after == CLUSTER_WIDE and policy.endswith(f"/{ADMINISTRATOR}") and principal
 
 
 def _policy_words(change: Change) -> str:
@@ -291,6 +300,7 @@ ENTRY_CALLS = (
     Call("eks", "UpdateAccessEntry", _entry_written),
     DELETE := Call("eks", "DeleteAccessEntry", _entry_deleted),
 )
+BOOTSTRAP = Call("eks", "CreateCluster", _cluster_created)
 NODES_LOCKED_OUT = Hazard(
     "nodes-locked-out",
     FindingKind.DEPENDENCY,
@@ -317,8 +327,8 @@ _entries_section = partial(
     hazards=(NODES_LOCKED_OUT,),
 )
 ENTRIES = _entries_section(
-    calls=ENTRY_CALLS,
-    fetch=one_by_one(_read_entries, NOT_FOUND),
+    calls=(*ENTRY_CALLS, BOOTSTRAP),
+    fetch=inside("access", _read_entries),
     reads=tuple(
         f"eks:{name}"
         for name in ("ListAccessEntries", "DescribeAccessEntry", "ListFargateProfiles", "DescribeFargateProfile")
@@ -345,8 +355,9 @@ POLICIES = _section(
         Call("eks", "AssociateAccessPolicy", _associated),
         Call("eks", "DisassociateAccessPolicy", _disassociated),
         DELETE,
+        BOOTSTRAP,
     ),
-    fetch=one_by_one(_read_policies, NOT_FOUND),
+    fetch=inside("access_policies", _read_policies),
     reads=("eks:ListAccessEntries", "eks:ListAssociatedAccessPolicies"),
     consequences=(
         Hazard(

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
-from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, WriteReach, called, one_by_one
+from undrift.kinds.base import Call, Hazard, Reading, Section, Shape, WriteReach, called
 from undrift.kinds.documents import canonical, digest, leaves
-from undrift.kinds.eks.base import NOT_FOUND, cluster_called, described, name_in
+from undrift.kinds.eks.base import cluster_called, described, inside, name_in
 from undrift.kinds.settings import Fact
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.finding import FindingKind
@@ -129,7 +129,7 @@ ADDONS = Section(
         Call("eks", "UpdateAddon", _updated),
         Call("eks", "DeleteAddon", lambda request: [Effect(cluster_called(request), cleared=(_start(request),))]),
     ),
-    fetch=one_by_one(_read, NOT_FOUND),
+    fetch=inside("addons", _read),
     reach=WriteReach.REPORT,
     edition=2,
     reads=("eks:ListAddons", "eks:DescribeAddon"),

@@ -1,20 +1,22 @@
 """What EKS clusters and nodegroups share: tags, and updates that take minutes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import ClassVar
 from urllib.parse import unquote
 
+from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from undrift.aws.clients import Aws, Json
+from undrift.aws.clients import Aws, Json, error_code
 from undrift.aws.fields import LoggedRequest
 from undrift.kinds import tags
-from undrift.kinds.base import Kind, Section, Selector, Sent, Update
+from undrift.kinds.base import Kind, Reading, Section, Selector, Sent, Update, one_by_one
 from undrift.model.plan import Failure, Step
 from undrift.model.resource import Items, Live, Refused, within
 
 NOT_FOUND = "ResourceNotFoundException"
+UNWILLING = ("InvalidRequestException", "ResourceInUseException")
 
 TAGGING = tags.Tagging(
     "eks",
@@ -75,6 +77,22 @@ def nodegroups_of(aws: Aws, cluster: str) -> Iterator[Json]:
     for name in aws.pages("eks", "ListNodegroups", "nodegroups", clusterName=cluster):
         if found := described(aws, "Nodegroup", clusterName=cluster, nodegroupName=name):
             yield found
+
+
+def inside(
+    section: str, read: Callable[[Aws, Live], Reading]
+) -> Callable[[Aws, Mapping[str, Live]], dict[str, Reading]]:
+    """A `Section.fetch` for what a cluster holds. One that is being made, or is on an Outpost, may refuse to say."""
+
+    def read_if_it_will_say(aws: Aws, live: Live) -> Reading:
+        try:
+            return read(aws, live)
+        except ClientError as error:
+            if error_code(error) not in UNWILLING:
+                raise
+            return Reading({}, denied=frozenset([section]))
+
+    return one_by_one(read_if_it_will_say, NOT_FOUND)
 
 
 def name_in(resource: str) -> str:

@@ -105,7 +105,8 @@ def _parse_bounds(found: Json) -> Reading:
 def _fetch_bounds(aws: Aws, lives: Mapping[str, Live]) -> dict[str, Reading]:
     """A bound that was lowered in the Auto Scaling group is the one in force, whatever EKS still reports.
 
-    One that is higher there is not: EKS raises the maximum itself while it replaces nodes.
+    One that is higher there is not: EKS raises the maximum itself while it replaces nodes. Nor is any while
+    EKS is at work on the group.
     """
     names = batches((name for live in lives.values() for name in live.detail(CurrentSize).groups), 50)
     found = {g["AutoScalingGroupName"]: g for part in names for g in scaling_groups(aws, AutoScalingGroupNames=part)}
@@ -113,7 +114,7 @@ def _fetch_bounds(aws: Aws, lives: Mapping[str, Live]) -> dict[str, Reading]:
     for resource, live in lives.items():
         size = live.detail(CurrentSize)
         groups = [found[name] for name in size.groups if name in found]
-        held = _bounds(Fields(groups[0])) if len(groups) == 1 else {}
+        held = _bounds(Fields(groups[0])) if len(groups) == 1 and not live.busy else {}
         lower = {ref: value for ref, value in held.items() if int(value) < int(size.bounds[ref])}
         readings[resource] = Reading(lower, details=(_counted(size, groups),))
     return readings

@@ -14,10 +14,9 @@ from undrift.kinds.base import (
     called,
     on_removal,
     on_writing,
-    one_by_one,
 )
 from undrift.kinds.documents import canonical, changed_fields, digest
-from undrift.kinds.eks.base import NOT_FOUND, cluster_called, name_in
+from undrift.kinds.eks.base import NOT_FOUND, cluster_called, inside, name_in
 from undrift.kinds.settings import Fact
 from undrift.model.event import UNSHOWN, ById, Effect
 from undrift.model.finding import FindingKind
@@ -60,7 +59,7 @@ POD_IDENTITY = Section(
         Call("eks", f"{verb}PodIdentityAssociation", partial(_written, value))
         for verb, value in (("Create", UNSHOWN), ("Update", UNSHOWN), ("Delete", None))
     ),
-    fetch=one_by_one(_read, NOT_FOUND),
+    fetch=inside("pod_identity", _read),
     reach=WriteReach.REPORT,
     edition=2,
     reads=("eks:ListPodIdentityAssociations", "eks:DescribePodIdentityAssociation"),
