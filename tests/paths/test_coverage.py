@@ -84,7 +84,8 @@ def test_a_cluster_is_its_parts_and_not_what_a_controller_owns(box, monkeypatch)
 
 def test_an_untagged_nat_subnet_and_a_karpenter_subnet_belong_to_the_cluster(box):
     ec2, e = box.client("ec2"), box.estate
-    ec2.delete_tags(Resources=e.public_subnets, Tags=[{"Key": "kubernetes.io/cluster/demo"}])
+    ec2.delete_tags(Resources=e.public_subnets)
+    box.client("elbv2").delete_load_balancer(LoadBalancerArn=e.alb)
     spare = ec2.create_subnet(VpcId=e.vpc, CidrBlock="10.0.50.0/24")["Subnet"]["SubnetId"]
     ec2.create_tags(Resources=[spare], Tags=[{"Key": "karpenter.sh/discovery", "Value": "demo"}])
 

@@ -324,3 +324,16 @@ def test_subnets_that_have_only_a_role_or_only_pods_are_members(box, adopt, layo
     ec2.create_tags(Resources=[taken], Tags=[{"Key": "kubernetes.io/cluster/other", "Value": "owned"}])
 
     assert {resource for resource in adopt() if resource.startswith("subnet-")} == in_vpc | {free}
+
+
+@on("ipv6")
+def test_in_an_ipv6_cluster_no_ipv4_rule_makes_a_workaround_needless(box, scene, adopt, layout):
+    nodes = box.estate.node_group
+    scene.revoke(nodes, "egress/all ::/0", BUILDER)
+    box.advance(60)
+    adopt()
+
+    scene.authorize(nodes, f"egress/all {nodes}")
+    box.advance(200, sweeps=False)
+
+    assert scene.outcomes(nodes) == ["held would-harm"]

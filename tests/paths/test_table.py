@@ -43,7 +43,7 @@ def test_every_required_path_of_the_demo_cluster_is_open_and_only_reads_are_made
 
     assert [row.verdict for row in required] == ["open"] * 6
     assert {row.sources for row in required} == {tuple(sorted(box.estate.private_subnets))}
-    assert {call.service for call in box.calls} == {"ec2", "eks"}
+    assert {call.service for call in box.calls} == {"ec2", "eks", "elbv2"}
     assert all(call.operation.startswith(("Describe", "List")) for call in box.calls)
 
 
@@ -56,9 +56,23 @@ def test_an_unknown_cluster_is_refused(box, name):
 def test_too_many_kinds_of_node_are_unknown(box, monkeypatch):
     monkeypatch.setattr("undrift.impact.paths.MAX_PLACES", 2)
 
-    assert {(row.verdict, row.reason[:22]) for row in cluster_paths(box.aws(), "demo")} == {
-        ("unknown", "nodes have more than 2")
+    assert {(row.verdict, row.reason[:31]) for row in cluster_paths(box.aws(), "demo")} == {
+        ("unknown", "nodes and pods have more than 2")
     }
+
+
+@pytest.mark.parametrize("layout", ["pod-subnets"])
+def test_pods_with_their_own_groups_are_the_first_to_be_left_out(box, monkeypatch, layout):
+    monkeypatch.setattr("undrift.impact.paths.MAX_PLACES", 5)
+
+    assert {row.verdict for row in rows(box, "Cluster DNS", "UDP 53")} == {"open", "unknown"}
+    assert only(box, "Nodes to the API") == ("open", "")
+
+
+def test_load_balancers_that_may_not_be_read_are_left_out(box):
+    box.refuse("DescribeLoadBalancers", "AccessDenied")
+
+    assert only(box, AWS) == ("open", "")
 
 
 def test_an_acl_blocks_dns_between_subnets_only(box, tcp_only):

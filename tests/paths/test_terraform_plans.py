@@ -267,10 +267,29 @@ def test_what_no_path_rests_on_is_judged_as_an_alert_would_judge_it(box, check):
         "cidr_ipv4": "0.0.0.0/0",
     }
     nodegroup = {"arn": e.nodegroup_arns[1], "taint": []}
+    dhcp = {"vpc_id": e.vpc, "dhcp_options_id": "dopt-0123456789abcdef0"}
+    subnet = {"id": e.private_subnets[0], "map_public_ip_on_launch": False}
+    audience = {
+        "arn": next(r for r in box.runtime().store.guards() if "oidc" in r),
+        "client_id_list": ["sts.amazonaws.com"],
+    }
+    entry = {"cluster_name": "demo", "principal_arn": role, "type": "STANDARD"}
+    identity = {"cluster_name": "demo", "namespace": "shop", "service_account": "cart", "role_arn": role}
+    firewall = {"arn": e.web_acl, "default_action": [{"allow": [{}], "block": []}]}
+    blocking = firewall | {"default_action": [{"allow": [], "block": [{}]}]}
+    logged = {"arn": e.cluster_arn, "enabled_cluster_log_types": ["audit"], "version": "1.33"}
     taint = {"key": "drain", "value": "", "effect": "NO_EXECUTE"}
 
     for change, kind, words in [
         (planned("aws_kms_key", key, key | {"is_enabled": False}), "breaks-dependency", "made unusable"),
+        (planned("aws_vpc_dhcp_options_association", dhcp, None), "risky", "DHCP"),
+        (planned("aws_subnet", subnet, subnet | {"map_public_ip_on_launch": True}), "exposes", "public addresses"),
+        (planned("aws_iam_openid_connect_provider", audience, audience | {"client_id_list": []}), "risky", "useless"),
+        (planned("aws_eks_access_entry", entry, None), "risky", "locked out"),
+        (planned("aws_eks_pod_identity_association", identity, None), "risky", "shop/cart"),
+        (planned("aws_wafv2_web_acl", firewall, blocking), "risky", "blocked"),
+        (planned("aws_eks_cluster", logged, logged | {"enabled_cluster_log_types": []}), "risky", "audit"),
+        (planned("aws_eks_cluster", logged, logged | {"version": "1.34"}), "risky", "from 1.33 to 1.34"),
         (planned("aws_kms_key", key, None), "breaks-dependency", "lost for good"),
         (
             planned("aws_iam_role", {"arn": role}, {"name": "new"}, {"arn": True}, REPLACE),

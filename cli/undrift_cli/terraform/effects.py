@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from undrift.kinds.ec2.resolution import NO_OPTIONS, OPTIONS
+from undrift.kinds.registry import find_section
 from undrift.model.incident import Change
 from undrift.model.resource import Items, changed, section_of, within
 from undrift_cli.terraform.attributes import UNREAD, UNREADABLE, Attributes, Guess, Reader
@@ -26,6 +28,8 @@ TARGETS = {
 
 # Of the types that are not judged for some attributes, those that matter when they are created too.
 PLACE_NODES = ("aws_eks_node_group", "aws_eks_fargate_profile", "aws_autoscaling_group")
+# The settings that Terraform puts back when it no longer gives them.
+RESETS = {OPTIONS: NO_OPTIONS, **{f"attributes/{log}_logs.s3.enabled": "false" for log in ("access", "connection")}}
 
 
 class NewEndpoint(NamedTuple):
@@ -117,12 +121,14 @@ class Effects:
         if was is None or will is None:
             return
         for key in changed(was, will):
-            ref, to = f"{section}/{key}", will.get(key)
-            if key is UNREAD or to is UNREAD:
+            ref = f"{section}/{key}"
+            to, declared = will.get(key, RESETS.get(ref)), find_section(resource, ref)
+            # A setting that Terraform no longer gives stays as it is.
+            if key is UNREAD or to is UNREAD or not declared or (to is None and declared.listed_only):
                 continue
             # An item that one Terraform resource drops and another sets is there in the end.
             earlier = self.changes[resource].get(ref, Change(ref, None, None))
-            keeps = earlier.after is not None and (to is None or isinstance(to, Guess))
+            keeps = earlier.after is not None and (key not in will or isinstance(to, Guess))
             self.changes[resource][ref] = Change(ref, was.get(key, earlier.before), earlier.after if keeps else to)
 
     def is_unknown(self, resource: str, ref: str) -> bool:

@@ -184,6 +184,9 @@ def _paths(aws: Aws, effects: Effects) -> Iterator[PlanFinding]:
         return PlanFinding(NEW_ENDPOINT if resource in found.new else resource, fault, message, advice)
 
     yield from (told(cut, PlanFault.CUTS_PATH) for cut in found.cut)
+    for arn in found.unread:
+        message = f"Not all paths of cluster {arn.partition('/')[2]} can be traced, so the plan may cut one of those."
+        yield PlanFinding(arn, PlanFault.UNKNOWN, message)
     if found.guessed:
         message = "Where a new VPC endpoint would be is unknown until apply, so its effect is not judged."
         yield PlanFinding(NEW_ENDPOINT, PlanFault.UNKNOWN, message)
@@ -225,8 +228,8 @@ def _not_judged(effects: Effects, guards: Mapping[str, Guard], missing: Sequence
         if find_kind(subnet):
             holder = "network ACL" if prefix == "acl-" else "route table"
             yield unknown(subnet, f"{subnet} would move to a {holder} that does not exist yet")
-    for resource in sorted(effects.deleted & guards.keys()):
-        if resource.startswith(("sg-", "subnet-", "vpc-", "pl-")):
+    for resource in sorted(effects.deleted):
+        if resource.startswith(("subnet-", "vpc-", "pl-")) or (resource.startswith("sg-") and resource in guards):
             yield unknown(resource, f"{resource} would be destroyed, and what takes its place does not show")
     for resource in missing:
         yield unknown(resource, f"{resource} does not exist in this account and Region")

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from undrift.aws.clients import Aws, Json
 from undrift.impact.changes import on_the_network
 from undrift.impact.cuts import cuts, losses
-from undrift.impact.network import GROUPS, SUBNETS, TABLES, Network
+from undrift.impact.network import GROUPS, SUBNETS, TABLES, Cluster, Network
+from undrift.impact.paths import MAX_PLACES, answers
 from undrift.impact.survey import Survey, all_clusters, vpc_of
 from undrift.kinds.ec2.endpoint import PRIVATE_DNS
 from undrift.kinds.ec2.route_table import route_value
@@ -26,6 +27,7 @@ class Traffic(NamedTuple):
     worsened: list[Finding]  # Partly cut, or sent out of sight.
     new: list[str]  # The ids that stand for new endpoints,
     guessed: list[str]  # and those of them whose place is not known.
+    unread: list[str]  # The clusters that it changes something near, and whose paths are not all known.
 
 
 def traffic(aws: Aws, effects: Effects) -> Traffic:
@@ -35,7 +37,7 @@ def traffic(aws: Aws, effects: Effects) -> Traffic:
         if vpc_of(cluster) and cluster["arn"] not in effects.deleted and cluster["status"] != "DELETING":
             by_vpc[vpc_of(cluster)].append(cluster)
     new = {f"vpce-{number:017x}": endpoint for number, endpoint in enumerate(effects.endpoints)}
-    found = Traffic([], [], list(new), [])
+    found = Traffic([], [], list(new), [], [])
     for vpc, clusters in by_vpc.items():
         survey = Survey(aws, vpc, leaving=effects.deleted)
         before = survey.with_balancers(survey.network(clusters))
@@ -55,18 +57,22 @@ def traffic(aws: Aws, effects: Effects) -> Traffic:
             cut = cuts(before, after, changes, opened=True)
             known = {(each.cluster, each.subject, each.ports) for each in cut}
             found.cut.extend(cut)
+            found.unread.extend(cluster.arn for cluster in before.clusters if _is_unread(before, cluster))
             found.worsened.extend(
                 f for f in losses(before, after, changes) if (f.cluster, f.subject, f.ports) not in known
             )
     return found
 
 
+def _is_unread(network: Network, cluster: Cluster) -> bool:
+    unread = (answer.unread for leg, answer in answers(network, cluster).items() if leg.path.required)
+    return not 0 < len(cluster.places) <= MAX_PLACES or any(unread)
+
+
 def _judged(effects: Effects, resource: str) -> Iterator[Change]:
     """A section that could gain anything loses nothing for certain, and is left as it is."""
     for change in effects.changes[resource].values():
-        # Once Terraform lets go of the switch, private DNS stays as it is.
-        lets_go = change.ref == PRIVATE_DNS and change.after is None
-        if change.before != change.after and (resource, section_of(change.ref)) not in effects.unread and not lets_go:
+        if change.before != change.after and (resource, section_of(change.ref)) not in effects.unread:
             yield change
 
 

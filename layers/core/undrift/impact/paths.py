@@ -64,9 +64,10 @@ def table(network: Network, cluster: Cluster) -> list[Row]:
         pair = Pair(leg.client.name, leg.server.name, leg.client.part, leg.server.part)
         alike[leg.path, leg.service, answer.verdict, answer.reason].add(pair)
     if not 0 < len(cluster.places) <= MAX_PLACES:
-        too_many = f"nodes have more than {MAX_PLACES} combinations of subnet and security groups"
+        too_many = f"nodes and pods have more than {MAX_PLACES} combinations of subnet and security groups"
         why = too_many if cluster.places else "no node, nodegroup, Fargate profile or Karpenter discovery tag was found"
-        for path in (Path.DNS_UDP, Path.DNS_TCP, Path.API, Path.KUBELET, Path.WEBHOOKS, Path.AWS):
+        others = () if _within_limit(cluster).places else (Path.API, Path.KUBELET, Path.WEBHOOKS, Path.AWS)
+        for path in (Path.DNS_UDP, Path.DNS_TCP, *others):
             alike[path, path.service, Verdict.UNKNOWN, why] = set()
     rows = []
     for key in sorted(alike, key=lambda key: (list(Path).index(key[0]), key[1])):
@@ -84,14 +85,22 @@ def answers(network: Network, cluster: Cluster, needs: Needs | None = None) -> M
     needs = needs or needs_of(network, cluster)
     question = blake2b(msgpack.encode((network, cluster, needs), order="deterministic")).digest()
     if (found := _KEPT.get(question)) is None:
-        if len(cluster.places) > MAX_PLACES:
-            cluster = Cluster(cluster.arn, cluster.own_groups, ipv6=cluster.ipv6, balancers=cluster.balancers)
+        cluster = _within_limit(cluster)
         judge = Judge(network, cluster)
         found = {leg: judge.answer(leg) for leg in legs(network, cluster, needs)}
         if sum(map(len, [found, *_KEPT.values()])) > MAX_KEPT:
             _KEPT.clear()
         _KEPT[question] = found
     return found
+
+
+def _within_limit(cluster: Cluster) -> Cluster:
+    """Pods with groups of their own are left out first."""
+    if len(cluster.places) > MAX_PLACES:
+        cluster = cluster._replace(branches=(), dns_clients=tuple(sorted({*cluster.dns_clients} - {*cluster.branches})))
+    if len(cluster.places) > MAX_PLACES:
+        return Cluster(cluster.arn, cluster.own_groups, ipv6=cluster.ipv6, balancers=cluster.balancers)
+    return cluster
 
 
 class Judge:

@@ -6,7 +6,7 @@ from undrift.impact.changes import is_group, on_the_network
 from undrift.kinds.ec2 import acl, route_table
 from undrift.kinds.ec2.acl_order import split
 from undrift.kinds.ec2.base import DIRECTIONS
-from undrift.kinds.ec2.rules import Reach, would_cut
+from undrift.kinds.ec2.rules import INTERNET, Reach, would_cut
 from undrift.kinds.eks.cluster import NODES, PODS, PUBLIC_CIDRS
 from undrift.kinds.elb.load_balancer import SECURITY_GROUPS
 from undrift.kinds.registry import kind_of
@@ -64,7 +64,16 @@ def _loses_rules(items: Items, target: Items, direction: str) -> bool:
     have, want = within(items, direction).keys(), within(target, direction).keys()
     needed = _to(OUTBOUND if direction == "egress" else REQUESTS)
     carrying = [rule for rule in map(Reach.parse, have - want) if any(rule.extent.meets(box) for box in needed)]
-    return bool(carrying) and would_cut(carrying, carrying, list(map(Reach.parse, want)))
+    if not carrying:
+        return False
+    kept, references = list(map(Reach.parse, want)), [rule for rule in carrying if not rule.is_cidr]
+    # `would_cut` lets 0.0.0.0/0 stand in for a group or a list. In an IPv6 cluster, only ::/0 does.
+    as_ipv6 = [
+        rule._replace(peer=INTERNET[0]) if rule.peer == INTERNET[1] else rule
+        for rule in kept
+        if rule.peer != INTERNET[0]
+    ]
+    return would_cut(carrying, carrying, kept) or would_cut(references, references, as_ipv6)
 
 
 def _denies_more(items: Items, target: Items, services: list[Service]) -> bool:

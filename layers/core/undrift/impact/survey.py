@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from undrift.aws.clients import Aws, Json, error_code, is_transient
+from undrift.aws.clients import Aws, Json, error_code, is_denied, is_transient
 from undrift.aws.fields import Fields
 from undrift.impact.legs import NEEDED_SERVICES, OTHER_SERVICES
 from undrift.impact.network import (
@@ -228,18 +228,20 @@ class Survey:
         return bool(sets) and servers <= set(AMAZON)
 
     def with_balancers(self, network: Network) -> Network:
-        """Those that are tagged for a cluster and face the internet."""
+        """Those that are tagged for a cluster and face the internet. They are left out if they may not be read."""
         items, clusters = dict(network.items), []
-        for layout in network.clusters:
-            own = [found for found, tags in self._balancers if tagged_for(layout.name, tags)]
-            public = [found for found in own if found.get("Scheme") != "internal"]
-            items |= {found["LoadBalancerArn"]: load_balancer.KIND.parse(found).items for found in public}
-            clusters.append(layout._replace(balancers=tuple(map(self._balancer, public))))
+        try:
+            listed = load_balancer.with_tags(self.aws, self.vpc)
+            for layout in network.clusters:
+                own = [found for found, tags in listed if tagged_for(layout.name, tags)]
+                public = [found for found in own if found.get("Scheme") != "internal"]
+                items |= {found["LoadBalancerArn"]: load_balancer.KIND.parse(found).items for found in public}
+                clusters.append(layout._replace(balancers=tuple(map(self._balancer, public))))
+        except ClientError as error:
+            if not is_denied(error):
+                raise
+            return network
         return replace(network, items=items, clusters=tuple(clusters))
-
-    @cached_property
-    def _balancers(self) -> list[tuple[Json, Items]]:
-        return load_balancer.with_tags(self.aws, self.vpc)
 
     def _balancer(self, found: Json) -> Balancer:
         arn, subnets = found["LoadBalancerArn"], sorted(zone["SubnetId"] for zone in found["AvailabilityZones"])
