@@ -82,10 +82,9 @@ def answers(network: Network, cluster: Cluster, needs: Needs | None = None) -> M
 
     One decision asks about the same network several times, so answers are kept by all that they depend on.
     """
-    needs = needs or needs_of(network, cluster)
+    needs, cluster = needs or needs_of(network, cluster), _within_limit(cluster)
     question = blake2b(msgpack.encode((network, cluster, needs), order="deterministic")).digest()
     if (found := _KEPT.get(question)) is None:
-        cluster = _within_limit(cluster)
         judge = Judge(network, cluster)
         found = {leg: judge.answer(leg) for leg in legs(network, cluster, needs)}
         if sum(map(len, [found, *_KEPT.values()])) > MAX_KEPT:
