@@ -43,7 +43,7 @@ def extended(runtime: Runtime, guards: Mapping[str, Guard], revisions: Sequence[
         if not is_gone(old, live) and (new := _with_the_rest(old, baseline, live)) != baseline:
             added = ", ".join(name for name in new.sections if name not in baseline.sections)
             detail = " ".join(filter(None, (revision.detail if revision else "", added and f"Also guards {added}.")))
-            guard = replace(old, baseline=replace(new, revision=old.baseline.revision + 1))
+            guard = replace(old, baseline=new.succeeding(old.baseline))
             by_resource[resource] = Revision(revision.old if revision else old, guard, State.ADOPTED, detail)
     return checked(runtime, list(by_resource.values()))
 
