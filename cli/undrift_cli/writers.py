@@ -58,10 +58,17 @@ def recent_writers(runtime: Runtime, guards: Sequence[Guard]) -> list[Writer]:
 def _queries(guards: Sequence[Guard]) -> Iterator[tuple[str, str]]:
     """In a quiet account, one page has every write. Otherwise the largest resources are asked about first."""
     yield EVERY_WRITE
-    ranked = sorted(guards, key=lambda guard: -sum(not ref.startswith("tags/") for ref in guard.baseline.items))
+    ranked = sorted(guards, key=_size, reverse=True)
     yield from (("ResourceName", guard.resource) for guard in ranked if kind_of(guard.resource).indexed)
     unindexed = {kind for guard in guards if not (kind := kind_of(guard.resource)).indexed}
     yield from sorted({("EventName", call.name) for kind in unindexed for call in kind.calls if call.sections})
+
+
+def _size(guard: Guard) -> int:
+    """In rules, entries and routes, which is what pipelines write. Every subnet has attributes, written or not."""
+    kind = kind_of(guard.resource)
+    items = (ref for ref in guard.baseline.items if not ref.startswith("tags/"))
+    return sum(max(kind.edition, kind.section(ref).edition) == 1 for ref in items)
 
 
 def _is_candidate(cause: Event, guard: Guard) -> bool:

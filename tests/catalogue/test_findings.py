@@ -86,12 +86,13 @@ def test_a_trusted_deletion_that_cuts_a_path_is_alerted_with_no_sweep(box, world
     undrift("adopt", "--cluster", "demo", "--yes")
     world.by("role-terraform").ec2.delete_route(RouteTableId=world.private_route_table, DestinationCidrBlock=s.ANYWHERE)
     box.advance(200, sweeps=False)
-    assert announced(box) == []
+    (unrouted,) = announced(box)
+    assert "public registries" in unrouted["headline"]
 
     world.by("role-terraform").ec2.delete_vpc_endpoints(VpcEndpointIds=endpoints)
     box.advance(70, sweeps=False)
-    (found,) = announced(box)
-    assert (found["severity"], "registries" in found["headline"]) == ("critical", True)
+    found = [one for one in announced(box) if one["id"] != unrouted["id"]]
+    assert {(one["severity"], "The path from nodes" in one["headline"]) for one in found} == {("critical", True)}
 
 
 def test_a_gateway_that_takes_minutes_to_go_is_still_laid_at_its_callers_door(box, world, monkeypatch):

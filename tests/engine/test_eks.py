@@ -86,7 +86,8 @@ def test_fix_sees_several_updates_through(scene, cluster):
 
     assert scene.fix(cluster).ending == "done"
     scene.box.advance(600)
-    assert (scene.drift(cluster), scene.outcomes(), scene.writes()) == ({}, ["fixed fix"], [])
+    unrouted = ["found"] * 3  # The estate has no route to these networks, so the three hybrid paths are blocked.
+    assert (scene.drift(cluster), scene.outcomes(), scene.writes()) == ({}, ["fixed fix", *unrouted], [])
 
 
 def test_a_failed_update_is_reported_and_not_retried_until_asked(scene, cluster):
