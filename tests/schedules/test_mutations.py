@@ -76,7 +76,7 @@ MUTATIONS = {
     "the earliest call is the cause": (attribution.latest, "max(", "min(", "(5|mode|follow|trust|liveness)"),
     "the call's value is not compared with the read": (
         attribution._find,
-        "[event for event in last if event.wrote(ref) == found]",
+        "[event for event in last if event.left(ref, found)]",
         "last",
         "(5|mode|follow|trust)",
     ),

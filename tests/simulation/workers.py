@@ -83,7 +83,7 @@ class Client:
 
 @cache
 def _operation(method):
-    return method.title().replace("_", "").replace("WebAcl", "WebACL")
+    return method.title().replace("_", "").replace("WebAcl", "WebACL").replace("OpenId", "OpenID")
 
 
 @cache
