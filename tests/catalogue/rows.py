@@ -32,7 +32,8 @@ def unless_gone(read):
         try:
             return read(w)
         except ClientError as error:
-            assert "NotFound" in str(error) or "NoSuchEntity" in str(error)
+            if "NotFound" not in str(error) and "NoSuchEntity" not in str(error):
+                raise
             return None
 
     return tolerant
