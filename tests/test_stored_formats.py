@@ -120,10 +120,11 @@ def test_open_incidents_and_modes_survive_the_upgrade():
             "alerted no-cause",
             "reverted",
             "held newcomer",
+            *["found"] * 4,  # The paths that the lost egress rule blocks. A stored impact is words, and names none.
         ]
         # The stored table does not guard the cluster, and no record says who made its endpoint public.
-        assert scene.incidents()[-1].resource == estate.cluster_arn
-        assert {incident.id: impacts(incident) for incident in scene.incidents()[:-1]} == before
+        assert {incident.resource for incident in scene.incidents()[5:]} == {estate.cluster_arn}
+        assert {incident.id: impacts(incident) for incident in scene.incidents()[:5]} == before
         assert any(sentence.startswith("Cluster DNS (UDP 53)") for told in before.values() for sentence in told)
         assert scene.operations() == ["RevokeSecurityGroupIngress"]
 
