@@ -146,7 +146,7 @@ def test_the_demo_ends_well_whatever_the_environment_holds(spawn):
 
     assert process.returncode == 0, story
     assert {case["case"]: case["ok"] for case in json.loads(out)} == dict.fromkeys(demo.Case, True)
-    assert "6 cases ended as expected" in story
+    assert "7 cases ended as expected" in story
 
 
 def test_the_demo_fails_when_a_repair_does_not_happen(command, monkeypatch):
