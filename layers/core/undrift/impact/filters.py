@@ -14,7 +14,7 @@ from undrift.model.resource import within
 Used = frozenset[tuple[str, str, str]]
 # A group's rule, with the most that it allows. None stands for a prefix list that could not be read.
 Allowing = tuple[Reach, Traffic | None]
-Entries = tuple[tuple[int, Action], ...]  # Of one direction of an ACL, by number.
+Numbered = tuple[tuple[int, Action], ...]  # Of one direction of an ACL, by number.
 
 
 class Sieve(NamedTuple):
@@ -42,7 +42,7 @@ class Unreadable(Exception):
 
 
 @lru_cache(maxsize=2048)  # Subnets share ACLs, and most writes that are judged change none.
-def _through_acl(acl: str, direction: str, entries: Entries, peers: tuple[Span, ...], services: Span) -> Sieve:
+def _through_acl(acl: str, direction: str, entries: Numbered, peers: tuple[Span, ...], services: Span) -> Sieve:
     """The lowest number that matches a packet decides. Each direction is judged alone."""
     rest, lost, denies, used = boxes(peers, services), [], [], set()
     for number, action in entries:
@@ -74,7 +74,7 @@ class Filters:
         sieve = _through_acl(acl, direction, self._entries(acl, direction), peers, services)
         return sieve._replace(used=sieve.used | {(acl, f"subnets/{subnet}", "")})
 
-    def _entries_of(self, acl: str, direction: str) -> Entries:
+    def _entries_of(self, acl: str, direction: str) -> Numbered:
         return tuple(sorted(actions(self.network.items[acl], direction).items()))
 
     def _groups(self, groups: tuple[str, ...], direction: str, peer: End, services: Span) -> Sieve:
