@@ -65,7 +65,12 @@ MUTATIONS = {
     "a hold is ignored": (decide._Case.decide, "if item.hold:", "if False:", "held"),
     "a fight is never held": (decide._Case.hold, "if repairs.fighting:", "if False:", "held: .* fourth time"),
     "any caller is followed": (decide._Case.decide, "by.trusted and by.exact", "by.exact", "follow"),
-    "the gate lets a protection go": (gate._objection, "return Objection(tuple(lost))", "return None", "gate"),
+    "the gate lets a protection go": (
+        gate._objection,
+        "excused = {ref for ref in refs if ref in exempt}",
+        "excused = set(refs)",
+        "gate",
+    ),
     "the old value is no drift on top of a trusted change": (
         diff.with_trusted,
         "if overwritten else",
