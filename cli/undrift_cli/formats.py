@@ -30,11 +30,12 @@ def fenced(language: str, lines: Iterable[str]) -> str:
 
 def prose(text: str) -> str:
     """A sentence of undrift's own, which may quote anyone's words: any that could be more than text becomes code."""
-    words = groupby(printable(text).split(" "), lambda word: bool(PLAIN.fullmatch(word)) and "www." not in word.lower())
+    words = groupby(printable(text).split(" "), lambda word: bool(PLAIN.fullmatch(word)) and not LINKED.search(word))
     return " ".join(" ".join(run) if plain else code(" ".join(run)) for plain, run in words)
 
 
 PLAIN = re.compile(r"\(?[A-Za-z0-9]+(['./-][A-Za-z0-9]+)*\)?[,.:;]?|")
+LINKED = re.compile(r"www\.|\bgh-\d", re.IGNORECASE)  # GitHub makes links of these.
 
 
 def comment(heading: str, sections: Iterable[str], ending: str = "") -> str:

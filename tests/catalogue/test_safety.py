@@ -8,6 +8,7 @@ from tests.catalogue import rows
 from tests.catalogue import scenery as s
 from tests.catalogue.scenery import ANYWHERE, DEPLOYERS, announced, writes
 from tests.engine.scene import Scene
+from undrift.kinds.eks import addons
 from undrift_cli.terminal import Terminal
 from undrift_sandbox.estate import BUILDER, CLUSTER_ROLE, NODE_ROLE
 from undrift_sandbox.gaps.nodegroups import IMAGE
@@ -162,6 +163,55 @@ def test_a_selecting_tag_is_any_programs_to_change_and_not_the_consoles(box, wor
     box.advance(60, sweeps=False)
     assert {key for key in rows.tags(world, subnet) if "/cluster/" in key} == {other[0]["Key"]}
     assert [each["state"] for each in announced(box)] == ["reverted"]
+
+
+def test_a_minimum_is_not_put_back_by_a_call_that_would_shrink_an_enlarged_group(box, world):
+    named = {"AutoScalingGroupName": world.scaling_groups[1]}
+    world.by("role-terraform").asg.update_auto_scaling_group(**named, MinSize=1)
+    box.advance(90, sweeps=False)
+    world.asg.update_auto_scaling_group(**named, MinSize=0, MaxSize=20, DesiredCapacity=15)
+
+    assert (held(box, "from 15 nodes"), rows.group(world)["DesiredCapacity"]) == (True, 15)
+
+
+def test_a_group_that_a_pipeline_has_parked_can_be_exported_and_imported(box, world, undrift, tmp_path):
+    sizes = {"MinSize": 0, "MaxSize": 0, "DesiredCapacity": 0}
+    world.by("role-terraform").asg.update_auto_scaling_group(AutoScalingGroupName=world.scaling_groups[1], **sizes)
+    box.advance(90, sweeps=False)
+    (file := tmp_path / "baseline.yaml").write_text(undrift("export", world.nodegroup_arns[1]).out)
+
+    assert Scene(box).baseline(world.nodegroup_arns[1]).items["settings/max_size"] == "0"
+    assert undrift("import", file, "--yes").status == 0
+
+
+def test_protect_does_not_reopen_a_list_to_the_internet(box, world, quietly):
+    made = []
+
+    def admit_by_list(builder):
+        made.append(s.prefix_list(box, builder.node_group, 10250, ANYWHERE))
+        rule = s.tcp(10250, builder.control_plane_group)
+        builder.ec2.revoke_security_group_ingress(GroupId=builder.node_group, IpPermissions=rule)
+
+    quietly(admit_by_list)
+    s.edit_list(world.by("role-ci").ec2, made[0], add=[s.OFFICE], remove=[ANYWHERE])
+    box.advance(120, sweeps=False)
+
+    assert (list(s.cidrs_of(world.ec2, made[0])), bool(announced(box))) == ([s.OFFICE], True)
+
+
+def test_options_with_a_domain_name_are_not_replaced_by_some_without(box, world, quietly):
+    nameless = s.option_set(box, "AmazonProvidedDNS")
+    options = {"domain-name-servers": "AmazonProvidedDNS", "domain-name": "ec2.internal"}
+    listed = [{"Key": key, "Values": [value]} for key, value in options.items()]
+    named = box.client("ec2", BUILDER).create_dhcp_options(DhcpConfigurations=listed)["DhcpOptions"]["DhcpOptionsId"]
+    quietly(lambda builder: builder.ec2.associate_dhcp_options(VpcId=builder.vpc, DhcpOptionsId=nameless))
+    world.ec2.associate_dhcp_options(VpcId=world.vpc, DhcpOptionsId=named)
+
+    assert held(box, "domain name")
+
+
+def test_a_quoted_yaml_value_never_becomes_a_key():
+    assert "hunter2" not in addons._digests('token: "abc\nhunter2: x"\n', "salt")
 
 
 # Writes that only an operator makes.

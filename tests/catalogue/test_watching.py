@@ -83,7 +83,7 @@ def test_the_entry_that_eks_gives_a_clusters_creator_is_no_drift(box, world, und
         ("tcp:0-65535 sg-0a1b2c3d", BINDING, True),
         ("udp:53-8080 10.0.0.0/16", BINDING, True),
         ("tcp:8443 0.0.0.0/0", BINDING, True),
-        ("tcp:31000-32000 ::/0", BINDING, True),
+        ("tcp:31000-32000 ::/0", BINDING, False),
         ("tcp:31080 0.0.0.0/0", "kubernetes.io/rule/nlb/client=a1", True),
         ("icmp:3:4 0.0.0.0/0", "kubernetes.io/rule/nlb/mtu", True),
         ("tcp:0-65535 0.0.0.0/0", BINDING, False),

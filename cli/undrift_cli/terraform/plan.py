@@ -12,6 +12,7 @@ from undrift.controller.compare import read_whole
 from undrift.impact.changes import on_the_network, plain_findings
 from undrift.impact.possible import after
 from undrift.impact.survey import all_clusters
+from undrift.kinds.ec2 import subnet_attributes
 from undrift.kinds.eks.base import nodegroups_of
 from undrift.kinds.eks.parts import ClusterPart
 from undrift.kinds.iam import provider
@@ -211,6 +212,8 @@ def _consequences(
             found += kind.findings(changes, kind.prepare(aws, live, target), target, *BREAKAGES, FindingKind.RISK)
         for finding in merged(found):
             fault = PlanFault.EXPOSES if finding.kind is FindingKind.EXPOSURE else PlanFault.RISKY
+            if finding.code == "nodes-stranded" and finding.items[0].ref == subnet_attributes.PUBLIC:
+                fault = PlanFault.BREAKS_DEPENDENCY  # Its nodes' only way out is the internet gateway.
             yield PlanFinding(resource, fault, foretold(finding))
 
 

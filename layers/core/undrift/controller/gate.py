@@ -42,6 +42,7 @@ class Forecast:
         self._given_vpc = vpc or guard.baseline.vpc
         self._lease = ExitStack()
         self._nodes = running_nodes(runtime.aws)
+        self.live, self.changes = Live(guard.resource, {}), {}
         self._leased = False
         self._failure = ""
 
@@ -63,7 +64,7 @@ class Forecast:
         others = (Forecast(self.runtime, self.guard, self.deadline, self.requested, vpc) for vpc in self._vpcs[1:])
         return [self._lease.enter_context(closing(other)) for other in others]
 
-    def _everywhere(self) -> Iterator["Forecast"]:
+    def everywhere(self) -> Iterator["Forecast"]:
         yield self
         for other in self._elsewhere:
             other.live, other.changes = self.live, self.changes
@@ -100,7 +101,7 @@ class Forecast:
             return found
         with self.reading():
             own = {live.resource: on_the_network(live.resource, changes)}
-            return [found for forecast in self._everywhere() for found in forecast._losses(own)]
+            return [found for forecast in self.everywhere() for found in forecast._losses(own)]
 
     def _losses(self, own: dict[str, list[Change]]) -> list[Finding]:
         self._take_lease()
@@ -132,7 +133,8 @@ class Forecast:
         if not self._may_reopen(refs):
             return set()
         with self.reading():
-            return self.around.needed(on_the_network(self.live.resource, (self.changes[ref] for ref in refs)))
+            own = on_the_network(self.live.resource, (self.changes[ref] for ref in refs))
+            return {ref for each in self.everywhere() for ref in each.around.needed(own)}
 
     def may_be_needed(self, refs: Collection[str]) -> bool:
         with self.reading():
@@ -145,7 +147,7 @@ class Forecast:
             return {}
         try:
             with self.reading():
-                blocked = [each.around.still_blocked({self.live.resource: own}) for each in self._everywhere()]
+                blocked = [each.around.still_blocked({self.live.resource: own}) for each in self.everywhere()]
                 paths = {ref: path for its in blocked for ref, path in its.items()}
         except Unjudged as why:
             return dict.fromkeys(refs, str(why))

@@ -221,11 +221,12 @@ class Pass:
         return True
 
     def _ask_about_cut(self, drifts: list[Drift]) -> None:
-        from undrift.controller.restore import answer_cut  # Most repairs need not wait for this import.
+        from undrift.controller.restore import answer_cut, most_telling  # Most repairs need not wait for this import.
 
         try:
             with self.forecast.reading():
-                self._learn(restores=answer_cut(self.forecast.around, self.guard, drifts, self.now))
+                answers = [answer_cut(each.around, self.guard, drifts, self.now) for each in self.forecast.everywhere()]
+            self._learn(restores={d.ref: most_telling(answer[d.ref] for answer in answers) for d in drifts})
         except Unjudged as why:
             self._object({drift.ref: Objection(unjudged=str(why)) for drift in drifts})
 

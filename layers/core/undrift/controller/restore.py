@@ -1,6 +1,6 @@
 """Finding the fewest items that the mode `protect` must put back to reopen a cluster's required paths."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from undrift.controller.runtime import Runtime
 from undrift.controller.surroundings import Surroundings
@@ -35,6 +35,11 @@ def answer_cut(around: Surroundings, guard: Guard, drifts: Sequence[Drift], now:
         return Restore(at=heard_by if blocked and now < heard_by else 0)
 
     return {drift.ref: found.get((guard.resource, drift.ref)) or unneeded(drift) for drift in drifts}
+
+
+def most_telling(answers: Iterable[Restore]) -> Restore:
+    """Of one item's answers from each VPC that it serves. A sign that the cut is meant outweighs a need."""
+    return max(answers, key=lambda answer: (bool(answer.meant), answer.needed, answer.at))
 
 
 def wake_restorable(runtime: Runtime, vpc: str) -> None:

@@ -81,11 +81,15 @@ class Placement:
         """Managed, self-managed and Karpenter nodes all carry the cluster's own key."""
         own = f"kubernetes.io/cluster/{self.name}"
         keys = [own, AUTO_MODE_TAG] if self.compute.get("enabled") else [own]
-        for reservation in self.aws.describe("DescribeInstances", "Reservations", "tag-key", keys):
-            for node in reservation["Instances"]:
-                ours = _tag(node, own) is not None or _tag(node, AUTO_MODE_TAG) == self.name
-                if ours and node["State"]["Name"] == "running" and node.get("SubnetId") in self.subnets:
-                    yield node
+        tagged = [
+            node
+            for reservation in self.aws.describe("DescribeInstances", "Reservations", "tag-key", keys)
+            for node in reservation["Instances"]
+            if _tag(node, own) is not None or _tag(node, AUTO_MODE_TAG) == self.name
+            if node["State"]["Name"] == "running" and node.get("SubnetId") in self.subnets
+        ]
+        # Default tags put `shared` on bastions too, so it marks a node only where nothing else does.
+        yield from [node for node in tagged if _tag(node, own) != "shared"] or tagged
 
     def _own_place(self, node: Json) -> Place:
         return _place(node["SubnetId"], group_ids(node, "SecurityGroups"), "PublicIpAddress" in node)

@@ -28,7 +28,7 @@ def looks_like_a_controllers(group: str, ref: str, description: str) -> bool:
     if description.startswith(IN_TREE):  # One node port for each rule.
         return low == high and (low in NODE_PORTS or _is_inside(rule))
     # The ports of all targets are merged into one range for a load balancer's group. Clients get one target's port.
-    return _is_inside(rule) or (low in NODE_PORTS and high in NODE_PORTS) or (low == high and low not in NODES_OWN)
+    return _is_inside(rule) or (low == high and low not in NODES_OWN)
 
 
 def _is_inside(rule: Reach) -> bool:

@@ -115,9 +115,8 @@ ENTRIES = Section(
     writes=("ec2:ModifyManagedPrefixList",),
     obstacle=_obstacle,
     cuts=swaps("entries"),
-    hazards=(Hazard("list-reopened", FindingKind.RISK, WIDENED, _adds_the_internet),),
+    hazards=(Hazard("list-opened", FindingKind.EXPOSURE, WIDENED, _adds_the_internet),),
     consequences=(
-        Hazard("list-opened", FindingKind.EXPOSURE, WIDENED, _adds_the_internet),
         Hazard("list-widened", FindingKind.RISK, WIDENED, lambda c, *_: c.before is None and not _adds_the_internet(c)),
         on_removal(
             "list-narrowed", FindingKind.RISK, "{key} {was} dropped from every rule and route that names the list."

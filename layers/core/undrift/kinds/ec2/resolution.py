@@ -98,19 +98,21 @@ class OptionSet(Item, frozen=True):
 class NameServers(NamedTuple):
     by_set: Mapping[str, tuple[str, ...]] = {}  # Of the sets that exist.
     resolver: bool = False  # Whether the VPC's own is on.
+    named: frozenset[str] = frozenset()  # The sets that give a domain name.
 
 
 def _prepare_options(aws: Aws, live: Live, target: Items) -> Live:
     if not differing(live, target, "dhcp"):
         return live
-    by_set = {}
+    by_set, named = {}, set()
     for found in aws.describe(
         "DescribeDhcpOptions", "DhcpOptions", "dhcp-options-id", {live.items[OPTIONS], target[OPTIONS]}
     ):
         options = {option["Key"]: option["Values"] for option in found.get("DhcpConfigurations", ())}
         by_set[found["DhcpOptionsId"]] = tuple(server["Value"] for server in options.get("domain-name-servers", ()))
+        named |= {found["DhcpOptionsId"]} if options.get("domain-name") else set()
     resolver = (live.items.get(SUPPORT) or _read_switches(aws, live).items[SUPPORT]) == "true"
-    return Reading({}, details=(NameServers(by_set, resolver),)).added_to(live)
+    return Reading({}, details=(NameServers(by_set, resolver, frozenset(named)),)).added_to(live)
 
 
 def _plan_options(live: Live, target: Items) -> Plan:
@@ -128,6 +130,11 @@ def _to_unseen_servers(change: Change, live: Live, target: Items) -> bool:
     now, then = (servers.by_set.get(str(name), ()) for name in (change.before, change.after))
     resolver = target[SUPPORT] == "true" if SUPPORT in target else servers.resolver
     return then != now and not (then[:1] == AMAZON and resolver)
+
+
+def _drops_domain(change: Change, live: Live, target: Items) -> bool:
+    named = live.detail(NameServers).named
+    return change.before in named and change.after not in named
 
 
 DHCP = Section(
@@ -157,6 +164,12 @@ DHCP = Section(
             FindingKind.DEPENDENCY,
             "Nodes {were} sent to name servers that undrift cannot see to be working.",
             _to_unseen_servers,
+        ),
+        Hazard(
+            "no-domain-name",
+            FindingKind.DEPENDENCY,
+            "Nodes {were} left without the domain name that they register under.",
+            _drops_domain,
         ),
     ),
     consequences=(

@@ -98,7 +98,7 @@ def _plan(live: Live, target: Items) -> Plan:
 
 def _strands_nodes(change: Change, live: Live, target: Items) -> bool:
     tenants = live.detail(Tenants)
-    return change.after == "false" and (tenants.public if change.ref == PUBLIC else tenants.nodes)
+    return change.after in ("false", "resource-name") and (tenants.public if change.ref == PUBLIC else tenants.nodes)
 
 
 def _exposes(change: Change, live: Live, target: Items) -> bool:
@@ -124,7 +124,7 @@ ATTRIBUTES = Section(
         Hazard(
             "nodes-stranded",
             FindingKind.DEPENDENCY,
-            "The subnet's {key} {was} turned off, which the nodes that are launched there may need to join.",
+            "The subnet's {key} {was} changed from what the nodes that are launched there may need to join.",
             _strands_nodes,
         ),
         Hazard(

@@ -40,7 +40,11 @@ def _yaml_blocks(text: str) -> dict[str, list[str]]:
     key = WHOLE
     for line in filter(str.strip, text.splitlines()):
         name, colon, rest = line.partition(":")
-        if line[0] in "{[\"'":  # Flow style or quoting, in which a value can start a line.
+        # In flow style, or after a quote or bracket that is left open, a value can start a line.
+        left_open = any(line.count(quote) % 2 for quote in "\"'") or any(
+            line.count(a) > line.count(b) for a, b in ("[]", "{}")
+        )
+        if line[0] in "{[\"'" or left_open:
             return {WHOLE: [text]}
         if colon and rest[:1] in ("", " ") and name.replace("-", "_").isidentifier():
             key = name

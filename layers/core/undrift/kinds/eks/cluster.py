@@ -231,10 +231,14 @@ def _obstacle(ref: str, found: str | None, want: str | None) -> str:
     return "EKS changes the authentication mode in one direction only" if ref == AUTHENTICATION else ""
 
 
+MIN_FREE_ADDRESSES = 6  # EKS asks this of each of a cluster's subnets.
+
+
 class Missing(NamedTuple):
     """The groups and subnets that the control plane is to have, and that no longer exist."""
 
     ids: frozenset[str] = frozenset()
+    full: frozenset[str] = frozenset()  # The subnets that exist, with too few free addresses for an upgrade.
 
 
 def _prepare_placement(aws: Aws, live: Live, target: Items) -> Live:
@@ -242,14 +246,21 @@ def _prepare_placement(aws: Aws, live: Live, target: Items) -> Live:
         return live
     groups, subnets = (within(target, section).keys() for section in PLACEMENT)
     found = {g["GroupId"] for g in aws.describe("DescribeSecurityGroups", "SecurityGroups", "group-id", groups)}
-    found |= {subnet["SubnetId"] for subnet in aws.describe("DescribeSubnets", "Subnets", "subnet-id", subnets)}
-    return Reading({}, details=(Missing(frozenset({*groups, *subnets} - found)),)).added_to(live)
+    free = {
+        s["SubnetId"]: s["AvailableIpAddressCount"]
+        for s in aws.describe("DescribeSubnets", "Subnets", "subnet-id", subnets)
+    }
+    full = frozenset(subnet for subnet, count in free.items() if count < MIN_FREE_ADDRESSES)
+    return Reading({}, details=(Missing(frozenset({*groups, *subnets} - found - free.keys()), full),)).added_to(live)
 
 
 def _unplaceable(live: Live, target: Items) -> str:
     """The call replaces both lists, so it is made whole or not at all."""
     if gone := live.detail(Missing).ids:
         return f"{min(gone)} no longer exists"
+    moves = within(live.items, "subnets").keys() != within(target, "subnets").keys()
+    if moves and (full := live.detail(Missing).full):
+        return f"{min(full)} has fewer than {MIN_FREE_ADDRESSES} free addresses, which the control plane needs"
     return "the control plane needs two subnets" if len(within(target, "subnets")) < 2 else ""
 
 

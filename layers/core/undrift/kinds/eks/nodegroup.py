@@ -36,13 +36,14 @@ from undrift.model.resource import Baseline, Items, Live, Refused, changed, key_
 
 BOUNDS = {"settings/min_size": "minSize", "settings/max_size": "maxSize"}
 MIN, MAX = BOUNDS
+NO_ZERO = "EKS takes no max_size of 0"
 EFFECTS = {effect.replace("_", ""): effect for effect in ("NO_SCHEDULE", "NO_EXECUTE", "PREFER_NO_SCHEDULE")}
 
 
 class Bound(Setting, frozen=True):
     readers: ClassVar = {
         "min_size": lambda text: str(whole(text, "min_size", 0, 100_000)),
-        "max_size": lambda text: str(whole(text, "max_size", 1, 100_000)),
+        "max_size": lambda text: str(whole(text, "max_size", 0, 100_000)),  # Its Auto Scaling group can have 0.
     }
     immutable: ClassVar = ("instance_types", "ami_type", "capacity_type", "disk_size", "node_role", "subnets")
 
@@ -142,8 +143,10 @@ def _evicts(change: Change) -> bool:
 
 
 def _removes_nodes(change: Change, live: Live, target: Items) -> bool | str:
+    """EKS is sent both bounds, so a write of the minimum also shrinks a group that was enlarged past the maximum."""
     nodes = live.detail(CurrentSize).nodes
-    return change.ref == MAX and int(target[MAX]) < nodes and f"from {nodes} nodes to {target[MAX]}"
+    through_eks = change.ref in BOUNDS and not _raise_group(live, target, changed(live.items, target))
+    return through_eks and int(target[MAX]) < nodes and f"from {nodes} nodes to {target[MAX]}"
 
 
 def _lowers(change: Change, live: Live, target: Items) -> bool | str:
@@ -226,6 +229,8 @@ def _plan(live: Live, target: Items) -> Plan:
     unfixable = {}
     if int(target[MIN]) > int(target[MAX]):
         unfixable = {ref: "the minimum size would be above the maximum" for ref in refs if ref in BOUNDS}
+    elif target[MAX] == "0":
+        unfixable = {ref: NO_ZERO for ref in refs if ref in BOUNDS}
     # A key whose effect changes is added in one update and removed in the next, never named twice.
     added = {ref.rpartition(":")[0] for ref in refs if section_of(ref) == "taints" and ref in target}
     later = [ref for ref in refs if ref not in target and ref.rpartition(":")[0] in added]
@@ -245,6 +250,8 @@ def _validate_bounds(aws: Aws, live: Live, items: Items) -> None:
     merged = live.items | items
     if int(merged[MIN]) > int(merged[MAX]):
         raise Refused(f"min_size {merged[MIN]} is above max_size {merged[MAX]}", ref=MIN)
+    if merged[MAX] == "0" != live.items[MAX]:
+        raise Refused(NO_ZERO, ref=MAX)
 
 
 def _validate_taints(aws: Aws, live: Live, items: Items) -> None:

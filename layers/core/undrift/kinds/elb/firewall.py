@@ -3,8 +3,11 @@
 They are only reported. An update replaces every field, and people add rules in the console during an attack.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+
+from msgspec.structs import replace
 
 from undrift.aws.clients import Aws, Json
 from undrift.aws.fields import LoggedRequest
@@ -28,7 +31,7 @@ from undrift.kinds.elb.web_acl import ABSENT, FIREWALL_MANAGER, attached, takes_
 from undrift.kinds.settings import Fact
 from undrift.model.event import UNSHOWN, Effect
 from undrift.model.finding import FindingKind
-from undrift.model.incident import Caller
+from undrift.model.incident import Caller, Change
 from undrift.model.resource import Baseline, Live
 
 DEFAULT = "default_action/action"
@@ -49,6 +52,16 @@ def _parse_rules(acl: Json) -> Reading:
             {"priority": rule["Priority"], "action": action, "statement": statement}
         )
     return Reading(items)
+
+
+def _without_digest(change: Change) -> Change:
+    """Its salt is the ARN, which an alert gives, so a weak secret could be guessed from it."""
+
+    def hidden(text: str | None, word: str) -> str | None:
+        return text and re.sub(r'(statement"?[=:] ?"?)[0-9a-f]+', rf"\1({word} value)", text)
+
+    shown = changed_fields(change)
+    return replace(shown, before=hidden(shown.before, "old"), after=hidden(shown.after, "new"))
 
 
 def _acl(request: LoggedRequest) -> str:
@@ -89,7 +102,7 @@ SECTIONS = (
         "acl_rules",
         phrases=called("rule"),
         parse=_parse_rules,
-        shown=changed_fields,
+        shown=_without_digest,
         consequences=(
             on_removal("rule-removed", FindingKind.RISK, "Requests {were} no longer put to rule {key}."),
             on_writing("rule-changed", FindingKind.RISK, "What rule {key} lets in or blocks {was} changed."),
