@@ -60,7 +60,7 @@ test-package: .venv/.dev ## Install the wheel, and HEAD from a git URL, and run 
 test-schedules: .venv/.dev ## Check the promises under 10,000 schedules of faults; ARGS takes --count, --jobs, --seed
 	$(BIN)/python -m tests.schedules $(ARGS)
 
-test-simulation: .venv/.dev ## Judge every write in 2,000 stories of a whole cluster; ARGS takes --count, --jobs, --seed, --replay, --no-lives
+test-simulation: .venv/.dev ## Judge every write in 2,000 stories of a whole cluster; ARGS takes --count, --jobs, --seed, --replay, --layout, --no-lives
 	$(BIN)/python -m tests.simulation $(ARGS)
 
 test-terraform: .venv/.dev ## Run real Terraform beside undrift; TERRAFORM_PREFIX holds plugins/ with the AWS provider

@@ -15,6 +15,7 @@
 The oracles see AWS's state, the calls made and the alerts published. They never read the table, and share no code
 with the engine. `python -m tests.simulation --replay SEED` prints one story.
 
-A new kind needs a reader in `state`, calls in `hands` and an edit in `edits`. A new layout is a method in `layouts`.
-Not covered here: throttling and killed workers, which the schedules have; IPv6, prefix lists and VPC endpoints.
+A new kind needs a reader in `state`, calls in `hands` and an edit in `edits`.
+A new layout is one of the sandbox's, or a method in `layouts`.
+Not covered here: throttling and killed workers, which the schedules have; edits to prefix lists and VPC endpoints.
 """

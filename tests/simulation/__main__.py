@@ -9,17 +9,17 @@ from itertools import repeat
 from multiprocessing import get_context
 
 import tests.conftest  # noqa: F401 - It makes an environment that cannot reach AWS.
-from tests.simulation import tally
+from tests.simulation import layouts, tally
 from tests.simulation.explore import ORACLES, replay, survey
 
 SHARD = 50
 
 
-def run(pool, count, seed, lives):
+def run(pool, count, seed, lives, layout):
     seeds = range(seed, seed + count, SHARD)
     sizes = [min(SHARD, seed + count - first) for first in seeds]
     counts, failed, started = Counter(), Counter(), time.monotonic()
-    for more, found in pool.map(survey, sizes, seeds, repeat(lives)):
+    for more, found in pool.map(survey, sizes, seeds, repeat(lives), repeat(layout)):
         counts += more
         failed.update(finding.oracle for _, finding in found)
         for own, finding in found:
@@ -39,7 +39,8 @@ def run(pool, count, seed, lives):
     if failed:
         print("`--replay SEED` tells one story.")
         return True
-    if lives and count >= tally.ENOUGH_FOR_RARE and (missed := tally.missed(counts, tally.COMMON + tally.RARE)):
+    expected = lives and not layout and count >= tally.ENOUGH_FOR_RARE
+    if expected and (missed := tally.missed(counts, tally.COMMON + tally.RARE)):
         return f"These never happened: {', '.join(missed)}"
     return False
 
@@ -54,14 +55,15 @@ def main():
     parser.add_argument(
         "--no-lives", dest="lives", action="store_false", help="leave out creating, replacing and deleting"
     )
+    parser.add_argument("--layout", choices=layouts.NAMES, help="play every story on this one")
     options = parser.parse_args()
 
     os.environ["PYTHONHASHSEED"] = "0"  # For the pool. The order of a set can decide the order of the engine's calls.
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         if options.replay is None:
-            failure = run(pool, options.count, options.seed, options.lives)
+            failure = run(pool, options.count, options.seed, options.lives, options.layout)
         else:
-            failure = pool.submit(replay, options.replay, options.calls, options.lives).result()
+            failure = pool.submit(replay, options.replay, options.calls, options.lives, options.layout).result()
     raise SystemExit(failure or 0)
 
 

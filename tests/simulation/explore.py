@@ -44,10 +44,10 @@ def _collecting_seldom():
         gc.set_threshold(*usual)
 
 
-def records(count, seed, lives=True):
+def records(count, seed, lives=True, layout=None):
     with _collecting_seldom():
         for own in range(seed, seed + count):
-            yield own, Story.of(own, lives).play()
+            yield own, Story.of(own, lives, layout).play()
 
 
 def explore(count, seed, oracles=ORACLES):
@@ -61,17 +61,17 @@ def explore(count, seed, oracles=ORACLES):
     return counts
 
 
-def survey(count, seed, lives=True):
+def survey(count, seed, lives=True, layout=None):
     """The same stories, to the end: their tally, and each oracle's first finding in each story, with its seed."""
     counts, found = Counter(), []
-    for own, record in records(count, seed, lives):
+    for own, record in records(count, seed, lives, layout):
         counts += record.counts
         found += {finding.oracle: (own, finding) for finding in reversed(record.findings)}.values()
     return counts, found
 
 
-def replay(seed, every_call, lives):
+def replay(seed, every_call, lives, layout=None):
     """Prints one story, and says whether it failed."""
-    record = Story.of(seed, lives).play()
+    record = Story.of(seed, lives, layout).play()
     print(record.transcript(details=every_call), flush=True)
     return bool(record.findings)

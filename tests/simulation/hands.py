@@ -25,7 +25,8 @@ def _described(rule):
 
 
 def permission(rule):
-    listed, field = ("UserIdGroupPairs", "GroupId") if rule.peer.startswith("sg-") else ("IpRanges", "CidrIp")
+    by_cidr = ("Ipv6Ranges", "CidrIpv6") if ":" in rule.peer else ("IpRanges", "CidrIp")
+    listed, field = ("UserIdGroupPairs", "GroupId") if rule.peer.startswith("sg-") else by_cidr
     return {"IpProtocol": NUMBERS[rule.protocol], **_ports(rule), listed: [{field: rule.peer, **_described(rule)}]}
 
 
@@ -35,7 +36,11 @@ def _numbered(acl, direction, number):
 
 def acl_entry(acl, direction, number, entry):
     ports = {} if entry.protocol == "all" else {"PortRange": {"From": entry.low, "To": entry.high}}
-    match = {"Protocol": NUMBERS[entry.protocol], "CidrBlock": entry.cidr, **ports}
+    match = {
+        "Protocol": NUMBERS[entry.protocol],
+        "Ipv6CidrBlock" if ":" in entry.cidr else "CidrBlock": entry.cidr,
+        **ports,
+    }
     return _numbered(acl, direction, number) | match | {"RuleAction": entry.action}
 
 
@@ -100,7 +105,7 @@ class Hands:
     def _rule_id(self, group, direction, rule):
         wanted = (direction == "egress", rule.protocol.replace("all", "-1"), rule.peer)
         for found in self._listed("DescribeSecurityGroupRules", "SecurityGroupRules", "group-id", group):
-            peer = found.get("CidrIpv4") or found["ReferencedGroupInfo"]["GroupId"]
+            peer = found.get("CidrIpv4") or found.get("CidrIpv6") or found["ReferencedGroupInfo"]["GroupId"]
             if (found["IsEgress"], found["IpProtocol"], peer) == wanted and _ports(rule).items() <= found.items():
                 return found["SecurityGroupRuleId"]
         return None
@@ -113,7 +118,8 @@ class Hands:
 
     def modify(self, group, direction, old, new):
         if id := self._rule_id(group, direction, old):
-            peer = {"ReferencedGroupId" if new.peer.startswith("sg-") else "CidrIpv4": new.peer}
+            by_cidr = "CidrIpv6" if ":" in new.peer else "CidrIpv4"
+            peer = {"ReferencedGroupId" if new.peer.startswith("sg-") else by_cidr: new.peer}
             rule = {"IpProtocol": new.protocol.replace("all", "-1"), **_ports(new), **peer, **_described(new)}
             change = {"SecurityGroupRuleId": id, "SecurityGroupRule": rule}
             self.call("ec2", "ModifySecurityGroupRules", GroupId=group, SecurityGroupRules=[change])
@@ -152,7 +158,8 @@ class Hands:
         self.call("ec2", f"{verb}Route", RouteTableId=table, DestinationCidrBlock=destination, **{field: target})
 
     def delete_route(self, table, destination):
-        self.call("ec2", "DeleteRoute", RouteTableId=table, DestinationCidrBlock=destination)
+        field = "DestinationIpv6CidrBlock" if ":" in destination else "DestinationCidrBlock"
+        self.call("ec2", "DeleteRoute", RouteTableId=table, **{field: destination})
 
     def new_table(self, target):
         table = self.call("ec2", "CreateRouteTable", VpcId=self.estate.vpc)["RouteTable"]["RouteTableId"]

@@ -169,4 +169,4 @@ def _runs(groups):
 
 
 def _addresses(cidrs):
-    return sorted({edge for cidr in cidrs for edge in (span(cidr)[0], span(cidr)[1] + 1) if edge < 2**32})
+    return sorted({edge for cidr in cidrs for edge in (span(cidr)[0], span(cidr)[1] + 1)})

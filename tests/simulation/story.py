@@ -49,7 +49,8 @@ class Story:
         self.seed, self.layout, self.mode, self.weather, self.plot = seed, layouts.layout(layout), mode, weather, plot
 
     @classmethod
-    def of(cls, seed, lives=True):
+    def of(cls, seed, lives=True, layout=None):
+        """A `layout` takes the place of the one that the seed picks, and leaves the plot as it is."""
         chance = Random(f"plot {seed}")
         (mode,) = chance.choices(list(MODES), list(MODES.values()))
         weights, number = episodes.EPISODES, chance.choice((1, 1, 2, 3))
@@ -60,7 +61,8 @@ class Story:
             weights = lifecycles.EPISODES
             chosen += chance.choices(list(weights), list(weights.values()), k=chance.choice((1, 2)))
         chosen = list(dict.fromkeys(chosen))
-        layout = "crowded" if episodes.trip_the_brake in chosen else chance.choice(("plain", "plain", "tight"))
+        picked = "crowded" if episodes.trip_the_brake in chosen else chance.choice(("plain", "plain", "tight"))
+        layout = f"{layout}+{picked}" if layout and picked == "crowded" != layout else layout or picked
         # In a short span, edits land between undrift's reads and its writes. In a long one, they pile up.
         span = chance.choice((15, 120, 300))
         plot = [(chance.uniform(0, span / 2), episode) for episode in chosen]
