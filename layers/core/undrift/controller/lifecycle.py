@@ -158,8 +158,9 @@ def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], 
     if not first.sections:  # A controller manages all that it has so far.
         return
     notes = {ref: note for ref, note in (old.notes | live.notes).items() if ref in first.items}
+    policy = live.allowed(old.policy, runtime.settings.account)
     guard.baseline = replace(
-        first, policy=old.policy, revision=old.revision + 1, notes=notes, vpc=old.vpc, names=live.names, born=old.born
+        first, policy=policy, revision=old.revision + 1, notes=notes, vpc=old.vpc, names=live.names, born=old.born
     )
     for drift in drifts:
         if first.items.get(drift.ref) == drift.found == guard.wanted(drift.ref):
@@ -167,5 +168,6 @@ def _adopt(runtime: Runtime, guard: Guard, live: Live, drifts: Sequence[Drift], 
     notice = incidents.open_for_resource(guard, State.ADOPTED, now, None, now)
     notice.caller = Caller(runtime.settings.role_arn)
     why = "made by a trusted caller" if trusted else "unchanged for an hour"
-    notice.detail = f"New in {old.arrival.scope.replace('/', ' ')}, and {why}. Mode {old.policy.mode}."
+    notice.detail = f"New in {old.arrival.scope.replace('/', ' ')}, and {why}. Mode {policy.mode}."
+    notice.detail += "" if policy == old.policy else f" Only its owner, account {live.owner}, can change it."
     status.adopt_at, status.creator = now + timers.SOON, None  # The next pass decides on what is left as drift.

@@ -193,9 +193,14 @@ class Live(Struct, frozen=True):
     busy: bool = False  # An update is running, so the items may be about to change.
     deleting: bool = False
     born: float = 0  # When it was made, if another could later be made with the same id.
+    owner: str = ""  # Its account, where that can be another's, as in a shared VPC.
     earlier_ids: Items = {}  # For a plan: the ids that earlier reads showed, of items that may be missing now.
     full: bool = False  # An add has just hit a quota.
     baseline: Items = {}  # For a plan whose target is only a part of the way back.
+
+    def allowed(self, policy: Policy, account: str) -> Policy:
+        """Only its owner can change it, so any other account only alerts."""
+        return policy if self.owner in ("", account) else replace(policy, mode=Mode.ALERT)
 
     def detail(self, type_: type[T]) -> T:
         """The one of this type, or else that type's defaults."""

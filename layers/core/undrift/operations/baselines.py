@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from undrift.controller.compare import Progress, compare, differences, no_progress, read_whole
 from undrift.controller.follow import holders, rivals, will_guard
 from undrift.controller.runtime import Runtime
-from undrift.kinds.registry import kind_of
+from undrift.kinds.registry import by_kind, kind_of
 from undrift.model import timers
 from undrift.model.incident import State
 from undrift.model.resource import (
@@ -54,22 +54,33 @@ def adopt(
         runtime.clock.now(),
         runtime.scopes.forgotten(),
     )
-    firsts = ((_as_read(live, policy), live) for live in lives.values())
+    firsts = ((_as_read(runtime, live, policy), live) for live in lives.values())
     revisions = [
         _first(new, live, records.get(live.resource), State.ADOPTED, forgotten, now)
         for new, live in firsts
         if new.sections
     ]
     checked(runtime, revisions)
-    for guard in guards.values():
-        revisions += _revised(
-            guard, replace(guard.baseline, policy=with_policy(guard.baseline.policy, mode, trust)), State.ADOPTED
-        )
+    account = runtime.settings.account
+    wanted = {resource: with_policy(guard.baseline.policy, mode, trust) for resource, guard in guards.items()}
+    lives |= _in_vpcs(runtime, [guard for guard in guards.values() if wanted[guard.resource].mode is not Mode.ALERT])
+    for resource, guard in guards.items():
+        allowed = lives[resource].allowed(wanted[resource], account) if resource in lives else wanted[resource]
+        revisions += _revised(guard, replace(guard.baseline, policy=allowed), State.ADOPTED)
+    for revision in revisions:
+        if (live := lives.get(revision.resource)) and live.owner not in ("", account):
+            revision.detail += f" Account {live.owner} owns it, and only its owner can change it."
     return revisions
 
 
-def _as_read(live: Live, policy: Policy) -> Baseline:
-    baseline = kind_of(live.resource).adopt(live)
+def _in_vpcs(runtime: Runtime, guards: Iterable[Guard]) -> dict[str, Live]:
+    """Enough of each to show its owner."""
+    kinds = by_kind(guard.resource for guard in guards if guard.baseline.vpc and kind_of(guard.resource).prefix)
+    return {r: live for kind, its in kinds.items() for r, live in kind.read(runtime.aws, its, ("tags",)).items()}
+
+
+def _as_read(runtime: Runtime, live: Live, policy: Policy) -> Baseline:
+    baseline, policy = kind_of(live.resource).adopt(live), live.allowed(policy, runtime.settings.account)
     return replace(
         baseline, policy=policy, notes={ref: note for ref, note in live.notes.items() if ref in baseline.items}
     )
@@ -155,7 +166,8 @@ def _taking(taken: Taken) -> list[Revision]:
 def _afresh(runtime: Runtime, records: Mapping[str, tuple[Guard | None, Policy]]) -> Iterator[Revision]:
     for resource, live in read_whole(runtime.aws, records).items():
         record, policy = records[resource]
-        first, is_new = _as_read(live, policy), not record or record.baseline.arrival or is_remade(record, live)
+        first = _as_read(runtime, live, policy)
+        is_new = not record or record.baseline.arrival or is_remade(record, live)
         if is_new and first.sections and not live.deleting:
             yield _first(first, live, record, State.ACCEPTED, {}, runtime.clock.now())
 

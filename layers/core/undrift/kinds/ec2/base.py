@@ -116,5 +116,8 @@ class Ec2Kind(Kind):
     def identify(self, described: Json) -> Live:
         return Live(described[f"{self.noun}Id"], {}, described["VpcId"])
 
+    def parse(self, described: Json) -> Live:
+        return replace(super().parse(described), owner=described.get("OwnerId", ""))
+
     def find(self, aws: Aws, vpc: str | None) -> Iterable[str]:
         return (described[f"{self.noun}Id"] for described in self.matching(aws, "vpc-id", [vpc or "*"]))
