@@ -54,6 +54,14 @@ def test_random_stories_satisfy_every_oracle():
     assert tally.missed(counts, tally.COMMON) == []
 
 
+@pytest.mark.parametrize(("seed", "layout"), [(2046, "proxy"), (2055, "auto-mode"), (2064, "ipv6")])
+def test_a_story_keeps_its_plot_on_another_layout(seed, layout):
+    story = Story.of(seed, layout=layout)
+
+    assert (story.layout.name, story.plot) == (layout, Story.of(seed).plot)
+    assert story.play().findings == []
+
+
 def test_another_process_replays_a_seed_call_by_call(request):
     seed = next(seed for seed in range(100) if (weather := Weather(seed)).stale and weather.rough)
     command = [sys.executable, "-m", "tests.simulation", "--replay", str(seed), "--calls"]

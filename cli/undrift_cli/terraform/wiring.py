@@ -42,7 +42,9 @@ def _service(source: Attributes, protocol: str, low: str = "from_port", high: st
     widest = Service.of(source[protocol].value, 0, 255)
     if True in (source[low].unknown, source[high].unknown) and widest.low != -1:
         return widest._replace(low=-1, high=-1) if widest.is_icmp else widest._replace(high=65535), False
-    return Service.of(source[protocol].value, source[low].value or 0, source[high].value or 0), True
+    blank = 0 if low == "icmp_type" else None  # What the provider sends for one that is left out.
+    ends = (blank if source[name].known is None else source[name].known for name in (low, high))
+    return Service.of(source[protocol].value, *ends), True
 
 
 # Security groups.

@@ -63,7 +63,8 @@ def adopt(
     checked(runtime, revisions)
     account = runtime.settings.account
     wanted = {resource: with_policy(guard.baseline.policy, mode, trust) for resource, guard in guards.items()}
-    lives |= _in_vpcs(runtime, [guard for guard in guards.values() if wanted[guard.resource].mode is not Mode.ALERT])
+    writing = [guard for guard in guards.values() if wanted[guard.resource].mode is not Mode.ALERT]
+    lives = {**lives, **_in_vpcs(runtime, writing)}
     for resource, guard in guards.items():
         allowed = lives[resource].allowed(wanted[resource], account) if resource in lives else wanted[resource]
         revisions += _revised(guard, replace(guard.baseline, policy=allowed), State.ADOPTED)
