@@ -10,8 +10,9 @@ from undrift.impact.network import Part
 from undrift.impact.paths import Pair, Row
 from undrift_cli.formats import label
 
-ARROWS = {Verdict.OPEN: "-->", Verdict.UNKNOWN: "-.->", Verdict.BLOCKED: "==>"}
-COLOURS = {Verdict.OPEN: "#2da44e", Verdict.UNKNOWN: "#bf8700", Verdict.BLOCKED: "#cf222e"}
+# Each verdict's arrow and colour.
+LOOKS = {Verdict.OPEN: ("-->", "#2da44e"), Verdict.UNKNOWN: ("-.->", "#bf8700"), Verdict.BLOCKED: ("==>", "#cf222e")}
+UNUSED = ("-.->", "#8c959f")  # An optional path that is not open, as on many a healthy cluster.
 MAX_LEGS = 100  # Drawn one by one. Mermaid refuses 500 edges, and 50,000 characters.
 
 Box = tuple[Part, str]  # A part of the cluster with one of its subnets, or with none for all of them.
@@ -22,6 +23,7 @@ class Edge(NamedTuple):
     destination: Box
     verdict: Verdict
     reason: str
+    look: tuple[str, str]
 
 
 def flowchart(cluster: str, rows: Sequence[Row]) -> Iterator[str]:
@@ -30,9 +32,9 @@ def flowchart(cluster: str, rows: Sequence[Row]) -> Iterator[str]:
     edges: dict[Edge, dict[str, None]] = defaultdict(dict)
     for row in rows:
         for pair in row.pairs:
-            ends = _ends(pair) if few and _in_detail(row) else map(_whole, _ends(pair))
-            source, destination = ends
-            edges[Edge(source, destination, row.verdict, row.reason)][_name(row)] = None
+            source, destination = _ends(pair) if few and _in_detail(row) else map(_whole, _ends(pair))
+            look = LOOKS[row.verdict] if row.required or row.verdict is Verdict.OPEN else UNUSED
+            edges[Edge(source, destination, row.verdict, row.reason, look)][_name(row)] = None
     places = {end for row in rows for pair in row.pairs for end in _ends(pair)}
     ids = {box: f"n{number}" for number, box in enumerate(sorted(places | set(map(_whole, places))))}
 
@@ -47,9 +49,9 @@ def flowchart(cluster: str, rows: Sequence[Row]) -> Iterator[str]:
     yield "  end"
     yield from (f"  {ids[box]}([{label(box[1])}])" for box in sorted(places) if box[0] is Part.OUTSIDE)
     for number, (edge, names) in enumerate(edges.items()):
-        text = label(*([f"{edge.verdict.upper()}"] if edge.reason else []), *_few(list(names)), *_cause(edge))
-        yield f"  {ids[edge.source]} {ARROWS[edge.verdict]}|{text}| {ids[edge.destination]}"
-        yield f"  linkStyle {number} stroke:{COLOURS[edge.verdict]}"
+        text = label(*([edge.verdict.capitalize()] if edge.reason else []), *_few(list(names)), *_cause(edge))
+        yield f"  {ids[edge.source]} {edge.look[0]}|{text}| {ids[edge.destination]}"
+        yield f"  linkStyle {number} stroke:{edge.look[1]}"
 
 
 def _in_detail(row: Row) -> bool:

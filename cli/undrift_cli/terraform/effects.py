@@ -92,6 +92,8 @@ class Effects:
             self.deleted.add(old)
             self.replaced.update([old] if after else [])
             new = None  # An ARN can be known before its resource is made again.
+        if type == "aws_default_security_group" and after and not new and after["vpc_id"].known:
+            self.not_judged.add(type)  # It is found by its baseline, and has none.
         sections = {section: _read(reader, after) for section, reader in kind.sections.items()}
         if type == "aws_vpc_endpoint" and after and not new:
             vpc, service, how = (after[name].known for name in ("vpc_id", "service_name", "vpc_endpoint_type"))

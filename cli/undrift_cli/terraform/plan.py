@@ -1,6 +1,6 @@
 """What a Terraform plan would break, before it is applied."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 
@@ -76,14 +76,15 @@ def check_plan(aws: Aws, path: Path, guards: Mapping[str, Guard]) -> list[PlanFi
     present = {resource: live.items for resource, live in read_whole(aws, taken_over).items()}
     effects = Effects(changes, present, guards)
     wired = [resource for resource, its in effects.changes.items() if on_the_network(resource, its.values())]
-    lives = read_whole(aws, sorted({*wired, *(effects.changes.keys() & guards.keys())} - effects.deleted))
+    wired += [resource for resource in effects.deleted if resource.startswith(("sg-", "vpce-"))]
+    lives = read_whole(aws, sorted({*wired, *(effects.changes.keys() & guards.keys())}))
     findings = [*_clusters(changes, guards), *_nodegroups(changes, guards), *_dependencies(aws, effects, guards)]
     findings += _pins(effects, guards)
     told = {finding.resource for finding in findings if finding.blocks}
-    findings += _consequences(aws, effects, guards, {r: lives.get(r) for r in guards if r not in told or r in lives})
+    findings += _consequences(aws, effects, guards, lives, told)
     if wired or effects.deleted or effects.endpoints or effects.loses_targets:
         findings += _paths(aws, effects)
-    findings += _not_judged(effects, guards, sorted(set(wired) - lives.keys() - effects.deleted))
+    findings += _not_judged(effects, guards, sorted(set(wired) - lives.keys()))
     if any(document.deferred_changes for document in documents):
         findings.append(PlanFinding("the plan", PlanFault.UNKNOWN, "Terraform has left some changes to a later plan."))
     worst: dict[tuple[str, str], PlanFinding] = {}
@@ -199,14 +200,18 @@ def _paths(aws: Aws, effects: Effects) -> Iterator[PlanFinding]:
 
 
 def _consequences(
-    aws: Aws, effects: Effects, guards: Mapping[str, Guard], lives: Mapping[str, Live | None]
+    aws: Aws, effects: Effects, guards: Mapping[str, Guard], lives: Mapping[str, Live], told: Collection[str]
 ) -> Iterator[PlanFinding]:
-    """What an alert would say of each change to a guarded resource, and what the gate would."""
-    for resource, live in lives.items():
-        kind, pins = kind_of(resource), guards[resource].baseline.pins
+    """What an alert would say of each change to a guarded resource, and what the gate would.
+
+    `told` are the resources whose deletion has a finding already. So has a pin's removal.
+    """
+    for resource, guard in guards.items():
+        kind, pins, found = kind_of(resource), guard.baseline.pins, []
         changes = [change for change in effects.known(resource) if change.after is not None or change.ref not in pins]
-        found = list(kind.losses(resource)) if resource in effects.deleted else []
-        if live and changes:
+        if resource in effects.deleted:
+            found = [] if resource in told else list(kind.losses(resource))
+        elif changes and (live := lives.get(resource)):
             target = after(live, changes)
             found += plain_findings(resource, changes)
             found += kind.findings(changes, kind.prepare(aws, live, target), target, *BREAKAGES, FindingKind.RISK)
@@ -237,4 +242,4 @@ def _not_judged(effects: Effects, guards: Mapping[str, Guard], missing: Sequence
     for resource in missing:
         yield unknown(resource, f"{resource} does not exist in this account and Region")
     for type in sorted(effects.not_judged):
-        yield unknown(type, f"This change to a resource of type {type} is one that undrift cannot trace")
+        yield unknown(type, f"undrift cannot trace this change to a resource of type {type}")
