@@ -9,11 +9,10 @@ from undrift.impact.changes import on_the_network
 from undrift.impact.cuts import any_blocked, by_resource, cuts, fewest, lasting_cuts, losses, revived
 from undrift.impact.neighbourhood import Neighbourhood
 from undrift.impact.network import Changes, Network
-from undrift.kinds.ec2.route_table import is_blackhole
 from undrift.kinds.registry import kind_of
 from undrift.model.finding import Finding
 from undrift.model.incident import Change
-from undrift.model.resource import Live, within
+from undrift.model.resource import Live
 from undrift.model.status import Guard
 from undrift.policy.gate import Unjudged, journalled, lately
 
@@ -24,15 +23,6 @@ MAX_SUSPECTS = 100  # Each costs two evaluations of every path.
 
 def _stored(guard: Guard, ref: str) -> str | None:
     return guard.baseline.items.get(ref)
-
-
-def _unlisted_nats(network: Network) -> set[str]:
-    """Those that a route in use still leads to. One of the two reads is stale, or the gateway is being made."""
-    tables = (network.items.get(table, {}) for table in set(network.table_of.values()))
-    targets = {target for items in tables for target in within(items, "routes").values()}
-    return {
-        target for target in targets if target.startswith("nat-") and not is_blackhole(target)
-    } - network.nats.keys()
 
 
 class Surroundings(Neighbourhood):
@@ -79,7 +69,7 @@ class Surroundings(Neighbourhood):
         """A read may be stale, and a journalled write may take effect or fail. This one must be safe in each case."""
         if not self.clusters:
             return []
-        if unlisted := _unlisted_nats(self.network()):
+        if unlisted := self.network().unlisted_nats:
             raise Unjudged(f"A route leads to {min(unlisted)}, which AWS does not list as available yet.")
         found = (
             losses(world, world.overlaid(own, "after"), own)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from undrift.kinds.ec2.resolution import HOSTNAMES, SUPPORT
+from undrift.kinds.ec2.route_table import is_blackhole
 from undrift.model.incident import Change
 from undrift.model.packets import EVERYTHING, IPV6_START, Box, Service, Span, Traffic, addresses, minus
 from undrift.model.resource import Items, edited, key_of, section_of, within
@@ -167,6 +168,16 @@ class Network(Struct, frozen=True):
     def dns_off(self) -> str:
         """The first of the VPC's two DNS attributes that is off. Private hosted zones need both."""
         return next((ref for ref in (SUPPORT, HOSTNAMES) if self.items.get(self.vpc, {}).get(ref) == "false"), "")
+
+    @property
+    def unlisted_nats(self) -> set[str]:
+        """Those that a route in use still leads to. One of the two reads is stale, or the gateway is being made.
+
+        A shared VPC's are never listed.
+        """
+        tables = (self.items.get(table, {}) for table in set(self.table_of.values()))
+        targets = {to for items in tables for to in within(items, "routes").values() if not is_blackhole(to)}
+        return set() if self.shared else {to for to in targets if to.startswith("nat-")} - self.nats.keys()
 
     def overlaid(self, changes: Changes, side: Literal["before", "after"]) -> "Network":
         """The network with one side of these changes in place, whichever is in place now."""
