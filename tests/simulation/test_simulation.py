@@ -54,7 +54,7 @@ def test_random_stories_satisfy_every_oracle():
     assert tally.missed(counts, tally.COMMON) == []
 
 
-@pytest.mark.parametrize(("seed", "layout"), [(2046, "proxy"), (2055, "auto-mode"), (2064, "ipv6")])
+@pytest.mark.parametrize(("seed", "layout"), [(2124, "transit-gateway"), (2055, "auto-mode"), (2064, "ipv6")])
 def test_a_story_keeps_its_plot_on_another_layout(seed, layout):
     story = Story.of(seed, layout=layout)
 

@@ -69,12 +69,10 @@ class Surroundings(Neighbourhood):
         """A read may be stale, and a journalled write may take effect or fail. This one must be safe in each case."""
         if not self.clusters:
             return []
-        if unlisted := self.network().unlisted_nats:
+        worlds = self._worlds(own, self.expected(lately), self.expected(journalled))
+        if unlisted := self.network().unlisted_nats | worlds[0].unlisted_nats:
             raise Unjudged(f"A route leads to {min(unlisted)}, which AWS does not list as available yet.")
-        found = (
-            losses(world, world.overlaid(own, "after"), own)
-            for world in self._worlds(own, self.expected(lately), self.expected(journalled))
-        )
+        found = (losses(world, world.overlaid(own, "after"), own) for world in worlds)
         return next(filter(None, found), [])
 
     def still_blocked(self, own: Changes) -> dict[str, str]:
