@@ -137,7 +137,7 @@ def test_newcomers_are_adopted_after_an_hour_under_the_same_policy_with_one_noti
     sweeps(box, 300, 300)
 
     new = {resource: guard.baseline for resource, guard in guarded(box).items() if resource not in before}
-    assert len(new) == 3  # With the nodegroup's Auto Scaling group.
+    assert sorted(resource.split(":")[2] for resource in new) == ["autoscaling", "eks", "elasticloadbalancing", "wafv2"]
     assert {baseline.policy for baseline in new.values()} == {guarded(box)[box.estate.acl].baseline.policy}
     assert new[alb].pins == ("web_acl/attached",)
     (record,) = box.runtime().history.list([created["nodegroup"]["nodegroupArn"]])

@@ -179,7 +179,8 @@ def test_changes_that_cannot_matter_cost_no_call(box):
         estate.node_group: [Change("egress/all 0.0.0.0/0", "", "reworded"), *added(*harmless)],
     }
 
-    assert impacts_of(box.aws(), drifts) == dict.fromkeys(drifts, Impact())
+    said = {resource: impact for resource, impact in impacts_of(box.aws(), drifts).items() if impact}
+    assert said == {estate.cluster_arn: Impact(exposed=("The api log was turned off.",))}
     assert box.calls == []
 
 
