@@ -77,7 +77,7 @@ def adopt(
 def _in_vpcs(runtime: Runtime, guards: Iterable[Guard]) -> dict[str, Live]:
     """Enough of each to show its owner."""
     kinds = by_kind(guard.resource for guard in guards if guard.baseline.vpc and kind_of(guard.resource).prefix)
-    return {r: live for kind, its in kinds.items() for r, live in kind.read(runtime.aws, its, ("tags",)).items()}
+    return {r: live for kind, its in kinds.items() for r, live in kind.read(runtime.aws, its, ()).items()}
 
 
 def _as_read(runtime: Runtime, live: Live, policy: Policy) -> Baseline:
