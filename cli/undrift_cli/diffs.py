@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from undrift.alerts import wording
 from undrift.alerts.callers import short_name
 from undrift.alerts.commands import Deployment, next_commands
-from undrift.alerts.findings import told
+from undrift.alerts.findings import effects
 from undrift.alerts.message import finding_view
 from undrift.aws.clients import Json
 from undrift.kinds.registry import kind_of, shown
@@ -39,11 +39,12 @@ def title(sign: str, resource: str, remark: str = "") -> Line:
 
 
 def finding_line(sighting: Sighting) -> Line:
+    (said,) = effects([sighting.finding], sighting.incident.names if sighting.incident else None)
     remark = f"  (accepted by {short_name(sighting.accepted_by)})" if sighting.accepted_by else ""
     return [
         (sighting.finding.id, "bold"),
         "  ",
-        (told(sighting.finding), "none" if remark else "bold red"),
+        (said, "none" if remark else "bold red"),
         (remark, "dim"),
     ]
 
@@ -56,7 +57,9 @@ def finding_data(sighting: Sighting) -> Json:
 def incident_lines(incident: Incident, place: Deployment, most: int) -> Iterator[Line]:
     """An open incident ends with what to type."""
     yield [(incident.id, "bold"), "  ", (incident.state, SEVERITIES[incident.severity]), f"  {incident.resource}"]
-    said = (wording.headline(incident), *wording.further_impacts(incident), wording.outcome(incident))
+    headline = wording.headline(incident)
+    further = (one for one in wording.impacts(incident) if one not in headline)
+    said = (headline, *further, wording.cause(incident), wording.outcome(incident))
     changes = (change_line(shown(incident.resource, change)) for change in incident.changes[:most])
     body: list[Line] = [*filter(None, (*said, wording.advice(incident))), *changes]
     if len(incident.changes) > most:

@@ -7,13 +7,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from undrift.alerts.phrases import count
 from undrift.aws.clients import Json
 from undrift.controller.runtime import Runtime
-from undrift.kinds.registry import shown
+from undrift.kinds.registry import kind_of, shown
 from undrift.model.incident import Change, State
 from undrift.model.resource import Baseline, changed
 from undrift.operations.commit import Revision, commit
 from undrift_cli.diffs import change_data, change_line, title
 from undrift_cli.invocation import Writing
 from undrift_cli.terminal import Line, indented
+
+MAX_PAUSES_LISTED = 5  # A pause changes no baseline, so there is nothing to review in a long list.
 
 
 def store(
@@ -86,8 +88,11 @@ def _changes(revision: Revision) -> list[Change]:
 
 def _plan(revisions: Sequence[Revision], also: Sequence[Line]) -> Iterator[Line]:
     yield ""
-    for revision in revisions:
-        yield from _lines(revision)
+    if len(revisions) > MAX_PAUSES_LISTED and revisions[0].state in (State.PAUSED, State.RESUMED):
+        kinds = Counter(kind_of(revision.resource).name for revision in revisions)
+        yield f"{count(len(revisions), 'resource')}: {', '.join(count(n, kind) for kind, n in kinds.most_common())}."
+    else:
+        yield from (line for revision in revisions for line in _lines(revision))
     yield ""
     # A revision's detail is its policy, or its pause. Most share one.
     details = Counter(revision.detail for revision in revisions if revision.detail)
@@ -96,9 +101,7 @@ def _plan(revisions: Sequence[Revision], also: Sequence[Line]) -> Iterator[Line]
 
 
 def _lines(revision: Revision) -> Iterator[Line]:
-    guard = revision.new or revision.old
-    assert guard is not None
-    baseline, sign = guard.baseline, "-" if not revision.new else "+" if revision.first else "~"
+    baseline, sign = revision.guard.baseline, "-" if not revision.new else "+" if revision.first else "~"
     facts = [baseline.items.get("tags/Name", ""), count(len(baseline.items), "item") * (sign != "~")]
     facts += [f"pins {', '.join(baseline.pins)}"] if baseline.pins and sign == "+" else []
     yield title(sign, revision.resource, ", ".join(filter(None, facts)))

@@ -9,7 +9,7 @@ from typer.main import get_command
 
 from undrift.alerts.commands import Deployment, next_commands
 from undrift.alerts.message import as_json, compose
-from undrift.model.incident import Impact, Reason, State
+from undrift.model.incident import Impact, Names, Reason, State
 from undrift_cli.main import app
 
 PAGE = (Path(__file__).parents[2] / "docs" / "alerts.md").read_text()
@@ -21,7 +21,8 @@ def example(language):
 
 
 def test_the_example_is_what_is_sent(incident):
-    reverted = incident(steps=["AuthorizeSecurityGroupEgress egress/all 0.0.0.0/0"], repairs=1)
+    names = Names({incident().resource: "prod-nodes"})
+    reverted = incident(steps=["AuthorizeSecurityGroupEgress egress/all 0.0.0.0/0"], repairs=1, names=names)
     assert json.loads(example("json")) == json.loads(as_json(compose([reverted], PLACE)))
 
 

@@ -57,13 +57,13 @@ def test_a_message_fits_slacks_limits(incident, many, filler):
     assert all(0 < len(part["text"]) <= 3000 for part in texts(payload))
     assert len(json.dumps(payload)) <= 10_000
     assert shown(payload).count("&") == shown(payload).count("&amp;") + shown(payload).count("t;")
-    assert "undrift fix sg-0a1b2c3d4e5f60718 --region eu-west-1" in shown(payload)
+    assert "undrift fix sg-0a1b2c3d4e5f60718 --account 123456789012 --region eu-west-1" in shown(payload)
 
 
 def test_a_burst_has_an_undo_for_each_revert_and_counts_what_it_leaves_out(incident):
     words = shown(posted(*(incident(number=n) for n in range(25))))
     assert (undos := words.count("undrift undo ")) >= 10
-    assert f"{25 - undos} more:\n```\nundrift history --region eu-west-1\n```" in words
+    assert f"{25 - undos} more:\n```\nundrift history --account 123456789012 --region eu-west-1\n```" in words
 
 
 def test_a_split_alert_is_posted_once(incident):
@@ -74,8 +74,16 @@ def test_a_split_alert_is_posted_once(incident):
 @pytest.mark.parametrize(
     ("name", "title", "command"),
     [
-        ("guard-SweepAlarm-Ab12", "undrift has not finished a sweep", "undrift doctor --region eu-west-1"),
-        ("guard-CopyFailureAlarm-Ab12", "undrift could not copy", "undrift doctor --region eu-west-1"),
+        (
+            "guard-SweepAlarm-Ab12",
+            "undrift has not finished a sweep",
+            "undrift doctor --account 123456789012 --region eu-west-1",
+        ),
+        (
+            "guard-CopyFailureAlarm-Ab12",
+            "undrift could not copy",
+            "undrift doctor --account 123456789012 --region eu-west-1",
+        ),
         ("<!here>", "Alarm &lt;!here&gt; is firing.", None),
     ],
 )

@@ -57,7 +57,7 @@ def test_subscribers_get_json_with_attributes_and_email_gets_text(mailed, incide
     assert len(alert.subject) == 99
     assert alert.subject.isprintable()
     assert sent[1]["TopicArn"] == mailed.account.outputs["EmailTopicArn"]
-    assert sent[1]["Message"].startswith("DNS was cut")
+    assert sent[1]["Message"].startswith("Still broken: DNS was cut")
     assert sent[1]["MessageAttributes"] == sent[0]["MessageAttributes"]
 
 
@@ -124,6 +124,8 @@ def test_a_console_edit_reaches_slack_with_its_undo(bare):
 
     adopted, reverted = bare.slack
     assert adopted["text"] == f"User operator adopted VPC {vpc}."
-    assert reverted["text"] == f"Role Admin in the console changed tags of VPC {vpc}."
+    assert reverted["text"] == f"Reverted: a change to tags of VPC {vpc}."
     assert "+ tags/note: &lt;!channel&gt;" in json.dumps(reverted)
-    assert f"undrift undo {bare.alerts[1]['dedup_key']} --region us-east-1" in json.dumps(reverted)
+    assert f"undrift undo {bare.alerts[1]['dedup_key']} --account 123456789012 --region us-east-1" in json.dumps(
+        reverted
+    )

@@ -2,12 +2,14 @@ import shlex
 
 import pytest
 
+from tests.alerts.fit import lines_before_commands
 from undrift.alerts import text, wording
 from undrift.alerts.callers import opponent, who
 from undrift.alerts.commands import Deployment, next_commands
 from undrift.alerts.message import compose, view
 from undrift.alerts.phrases import span
-from undrift.model.incident import HOLDS, Caller, Change, Impact, Reason, State
+from undrift.model.finding import Code, Finding, FindingKind
+from undrift.model.incident import ALLOWED, CHANGED_BACK, HOLDS, Caller, Change, Impact, Reason, State
 
 PLACE = Deployment("123456789012", "eu-west-1")
 ROLE = "arn:aws:iam::123456789012:role/ops/ci"
@@ -20,14 +22,13 @@ def test_a_revert_reads_as_a_whole(incident):
     assert (
         text.body(compose([incident()], PLACE))
         == """\
-Role Admin in the console changed egress of security group sg-0a1b2c3d4e5f60718.
-
+Reverted: a change to egress of security group sg-0a1b2c3d4e5f60718.
+Role Admin in the console made it.
 undrift reverted it. The drift lasted 4 s.
-
     - egress/all 0.0.0.0/0
 
-If the change was needed, put it back:
-    undrift undo 20270115-120000-0000000000000 --region eu-west-1
+Nothing needs doing. Only if the change was needed, put it back:
+    undrift undo 20270115-120000-0000000000000 --account 123456789012 --region eu-west-1
 
 RevokeSecurityGroupEgress by arn:aws:iam::123456789012:role/Admin, session console, from 203.0.113.10, \
 at 2027-01-15 12:00:00 UTC
@@ -53,7 +54,7 @@ def test_each_reason_for_leaving_drift_has_its_own_words(incident):
     reasons = set(Reason) - {Reason.NONE, Reason.UNFIXABLE, Reason.LEFTOVER, Reason.RESTORE, Reason.FIX}
     said = {wording.outcome(incident(State.HELD if r in HOLDS else State.ALERTED, reason=r)) for r in reasons}
     assert len(said) == len(reasons)
-    assert not any(words.startswith("It began") for words in said)
+    assert not any(words.startswith("The change dates") for words in said)
 
 
 @pytest.mark.parametrize(
@@ -77,17 +78,55 @@ def test_spans(seconds, words):
 def test_an_impact_opens_the_alert_and_the_rest_follow(incident):
     cut = incident(impact=Impact(cut=(DNS,), exposed=("Port 22 was opened.",)))
     alert = compose([cut], PLACE)
-    assert alert.summary.startswith(f"{DNS} Role Admin in the console changed")
-    assert text.subject(alert).startswith(f"[undrift] {DNS}")
-    assert "Port 22 was opened." in text.body(alert)
-    assert compose([incident(number=1), cut], PLACE).summary.startswith(f"{DNS} Changed by role Admin")
+    broken, exposed, by, did = text.body(alert).splitlines()[:4]
+    assert (broken, exposed) == (f"No longer broken: {DNS}", "Port 22 was opened.")
+    assert (by.startswith("Role Admin in the console changed"), did.startswith("undrift reverted")) == (True, True)
+    assert text.subject(alert) == f"[undrift] {broken}"
+    assert compose([incident(number=1), cut], PLACE).summary.startswith(f"{broken} 2 changes")
 
 
-def test_the_end_of_an_outage_does_not_read_like_a_new_one(incident):
-    opened, ended = (compose([incident(s, impact=Impact(cut=(DNS,)))], PLACE) for s in (State.ALERTED, State.RESOLVED))
-    assert ended.summary == f"Ended: {opened.summary}"
+@pytest.mark.parametrize(
+    ("detail", "standing"),
+    [(CHANGED_BACK, "Ended, and no longer broken"), (ALLOWED, "Accepted, and left broken"), ("It moved on.", "Ended")],
+)
+def test_the_end_of_an_outage_does_not_read_like_a_new_one_nor_its_acceptance_like_a_repair(incident, detail, standing):
+    opened = compose([incident(State.ALERTED, impact=Impact(cut=(DNS,)))], PLACE)
+    ended = compose([incident(State.RESOLVED, impact=Impact(cut=(DNS,)), detail=detail)], PLACE)
+    assert (opened.summary, ended.summary) == (f"Still broken: {DNS}", f"{standing}: {DNS}")
     assert (opened.state, ended.state) == ("open", "resolved")
     assert opened.dedup_key == ended.dedup_key == incident().id
+
+
+CUT = Impact((Finding(FindingKind.CUT, Code.BLOCKED, (), "demo", "Cluster DNS", ("UDP 53",), ("subnet-0a1b2c3d",)),))
+OPEN = Impact(exposed=("The web ACL was detached.",))
+BLACKHOLE = {"resource": "rtb-0a1b2c3d", "changes": [Change("routes/0.0.0.0/0", "nat-1", "nat-1 (blackhole)")]}
+COMMANDS = {
+    "a harmless revert may have been needed": (State.REVERTED, {}, ["undo"]),
+    "undoing a reverted cut brings it back": (State.REVERTED, {"impact": CUT}, ["check", "undo"]),
+    "and so for a web ACL": (State.REVERTED, {"impact": OPEN, **DETACHED}, ["check", "undo"]),
+    "a cut that was left should go": (State.ALERTED, {"impact": CUT, "reason": Reason.CALLER}, ["fix", "accept"]),
+    "a deploy that harms nothing should stay": (State.ALERTED, {"reason": Reason.CALLER}, ["accept", "fix"]),
+    "so should an emergency's change": (State.HELD, {"reason": Reason.PAUSE}, ["accept", "fix"]),
+    "an import is meant to be written": (State.ALERTED, {"reason": Reason.IMPORTED}, ["fix", "accept"]),
+    "accepting a blackhole mends nothing": (State.UNFIXABLE, {"impact": CUT, **BLACKHOLE}, ["paths"]),
+    "even if no path uses it": (State.UNFIXABLE, BLACKHOLE, ["check", "fix", "accept"]),
+    "a lost dependency is not to be forgotten first": (State.DELETED, {"impact": OPEN}, ["check", "forget"]),
+}
+
+
+@pytest.mark.parametrize("case", COMMANDS)
+def test_the_likeliest_command_comes_first(incident, case):
+    state, fields, verbs = COMMANDS[case]
+    assert [line.split()[1] for _, line in next_commands(incident(state, **fields), PLACE)] == verbs
+
+
+def test_what_does_not_fit_before_the_commands_comes_after_them(incident):
+    changes = [Change(f"tags/key-{n}", "a" * 150, "b") for n in range(40)]
+    said = tuple(f"Harm {n} {'was done ' * 12}." for n in range(9))
+    email = text.body(compose([incident(changes=changes, impact=Impact(exposed=said))], PLACE))
+
+    assert lines_before_commands(email) <= 12
+    assert all(email.count(words) == 1 for words in (*said, *map(wording.change_line, changes)))
 
 
 @pytest.mark.parametrize(
@@ -113,9 +152,8 @@ def test_a_fight_names_the_opponent_and_the_cure(incident, caller, name, cure):
 @pytest.mark.parametrize(("version", "upgrade"), [("v2.8.1", True), ("v2.8.2", False), ("v2.13.0", False)])
 def test_a_detached_web_acl_names_the_controllers_version_and_the_cure(incident, version, upgrade):
     detached = incident(caller=Caller(ROLE, agent=f"elbv2.k8s.aws/{version} aws-sdk-go/1.50.8"), **DETACHED)
-    assert wording.headline(detached) == (
-        f"The AWS Load Balancer Controller {version} as role ci changed web_acl of load balancer app/shop."
-    )
+    assert wording.headline(detached) == "Reverted: a change to web_acl of load balancer app/shop."
+    assert wording.cause(detached) == f"The AWS Load Balancer Controller {version} as role ci made it."
     assert "wafv2-acl-arn" in wording.advice(detached)
     assert ("Upgrade it" in opponent(detached).cure) is upgrade
 
@@ -174,5 +212,10 @@ def test_who(caller, words):
 
 def test_commands_are_quoted_and_say_where(incident):
     odd = "arn:aws:autoscaling:eu-west-1:123456789012:autoScalingGroup:1:autoScalingGroupName/it's $HOME; blue"
-    fix, _ = next_commands(incident(State.ALERTED, resource=odd), PLACE._replace(stack="guard"))
-    assert shlex.split(fix.line) == ["undrift", "fix", odd, "--region", "eu-west-1", "--stack", "guard"]
+    _, fix = next_commands(incident(State.ALERTED, resource=odd), PLACE._replace(stack="guard"))
+    assert shlex.split(fix.line) == [
+        "undrift",
+        "fix",
+        odd,
+        *("--account", PLACE.account, "--region", "eu-west-1", "--stack", "guard"),
+    ]

@@ -20,9 +20,9 @@ def test_a_health_issue_is_alerted_once_and_so_is_its_end(box, undrift):
     sweep(box)
 
     assert sorted(each["headline"] for alert in box.alerts for each in alert["incidents"]) == [
-        "EKS reports AdmissionRequestDenied for add-on coredns of cluster demo.",
-        "EKS reports Ec2SubnetNotFound for nodegroup workers of cluster demo: A subnet is gone.",
-        "EKS reports KmsGrantRevoked for cluster demo: The grant was revoked.",
+        "Still broken: EKS reports AdmissionRequestDenied for add-on coredns of cluster demo.",
+        "Still broken: EKS reports Ec2SubnetNotFound for nodegroup workers of cluster demo: A subnet is gone.",
+        "Still broken: EKS reports KmsGrantRevoked for cluster demo: The grant was revoked.",
     ]
     status = undrift("status", "--json")
     assert (status.status, len(status.json["findings"])) == (1, 3)
@@ -31,7 +31,9 @@ def test_a_health_issue_is_alerted_once_and_so_is_its_end(box, undrift):
     for part in ("", "workers", "coredns"):
         box.set_health("demo", {}, part)
     sweep(box)
-    assert [(each["state"], each["headline"][:7]) for each in announced(box)] == [("resolved", "Ended: ")] * 3
+    assert [(each["state"], each["headline"].split(":")[0]) for each in announced(box)] == [
+        ("resolved", "Ended, and no longer broken")
+    ] * 3
     assert (undrift("status").status, undrift("check").status) == (0, 0)
 
 
@@ -43,7 +45,7 @@ def test_an_accepted_finding_is_clean_until_it_ends_and_no_longer(box, undrift):
     assert undrift("accept", "--finding", finding["id"], "--yes").status == 0
     sweep(box)
     assert (undrift("status").status, undrift("check").status) == (0, 0)
-    assert [each["headline"][:10] for each in announced(box)] == ["Accepted: "]
+    assert [each["headline"].split(":")[0] for each in announced(box)] == ["Accepted, and left broken"]
 
     box.set_health("demo", {}, "workers")
     sweep(box)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from tests.alerts.fit import assert_all_fit
 from tests.catalogue.rows import FIX, REPORT, REVERT, ROWS
 from tests.catalogue.scenery import announced, writes
 from tests.engine.scene import CONSOLE
@@ -36,6 +37,7 @@ def test_from_the_console_it_is_alerted_with_its_caller_and_effect(box, world, u
         said in alert.email for alert in box.alerts if incident in alert["incidents"] for said in incident["impact"]
     )
     assert incident["severity"] == "critical" or not row.cuts
+    assert_all_fit(box.alerts)
     assert " accept " not in incident["commands"][0]["command"]
     assert (row.read(world) == before, bool(writes(box, box.reconcile.caller))) == (row.reach == REVERT,) * 2
 
@@ -67,4 +69,5 @@ def test_from_a_trusted_role_it_stays_and_raises_nothing_but_a_cut(box, world, r
     raised = announced(box)
     guards = box.runtime().store.guards([row.resource(world)]).values()
     assert (bool(raised), any(one.drift for one in compare(box.aws(), guards))) == (row.cuts, row.cuts), raised
+    assert_all_fit(box.alerts)
     assert all(" was cut " in each["headline"] and each["caller"].endswith("/terraform") for each in raised)

@@ -10,6 +10,7 @@ import sys
 import boto3
 import pytest
 
+from tests.alerts.fit import assert_all_fit
 from undrift import __version__
 from undrift.storage.table import key, number
 from undrift_cli.commands import demo
@@ -147,6 +148,9 @@ def test_the_demo_ends_well_whatever_the_environment_holds(spawn):
     assert process.returncode == 0, story
     assert {case["case"]: case["ok"] for case in json.loads(out)} == dict.fromkeys(demo.Case, True)
     assert "7 cases ended as expected" in story
+    alerts = [alert for case in json.loads(out) for alert in case["alerts"]]
+    assert sum(alert["total"] == 1 for alert in alerts) >= len(demo.Case)
+    assert_all_fit(alerts)
 
 
 def test_the_demo_fails_when_a_repair_does_not_happen(command, monkeypatch):

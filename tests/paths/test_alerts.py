@@ -1,6 +1,6 @@
 """Impact from a real edit to the published alert."""
 
-from undrift.alerts.wording import impacts
+from undrift.alerts.findings import told
 from undrift.controller.compare import compare
 from undrift.model.incident import Reason, State
 
@@ -24,8 +24,11 @@ def test_a_console_edit_is_repaired_first_and_its_alert_opens_with_the_cut(box, 
 
     (alert,) = box.alerts
     assert alert["severity"] == "critical"
-    assert alert.email.startswith("Cluster DNS (UDP 53) for demo was cut between subnet-")
-    assert f"by entry 100 of {box.estate.acl}" in alert.email.splitlines()[0]
+    cut, by, _, entry = alert.email.splitlines()[:4]
+    assert (
+        cut == "No longer broken: Cluster DNS (UDP 53) for demo was cut across us-east-1a, us-east-1b and us-east-1c."
+    )
+    assert (by.endswith(f"network ACL demo-default ({box.estate.acl})."), "~ ingress/100" in entry) == (True, True)
     operations = [call.operation for call in box.calls]
     assert operations.index("ReplaceNetworkAclEntry") < operations.index("ListClusters")
     assert drift(box, box.estate.acl) == []
@@ -78,4 +81,4 @@ def test_a_subnet_moved_from_the_console_is_put_back_and_its_cut_reported(box, a
     box.advance(60, sweeps=False)
 
     assert drift(box, estate.acl) == []
-    assert impacts(latest(box, estate.acl))[0].endswith(f"by the move of {subnet} from {estate.acl}.")
+    assert told(latest(box, estate.acl).impact.findings[0]).endswith(f"by the move of {subnet} from {estate.acl}.")

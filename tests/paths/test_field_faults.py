@@ -294,7 +294,8 @@ def test_replies_to_a_handful_of_ports_are_a_cut_and_protect_restores_it(box, sc
     assert ("blocked" in verdicts(box, API)) == restored
     box.advance(200, sweeps=False)
 
-    assert (scene.drift(acl) == {}, "the API (TCP 443) for demo was cut" in told(scene, acl)) == (restored, restored)
+    cut = all(words in told(scene, acl) for words in ("the API (TCP 443)", "demo was cut"))
+    assert (scene.drift(acl) == {}, cut) == (restored, restored)
 
 
 def test_a_listeners_clients_are_an_optional_path(box, scene, adopt):

@@ -13,7 +13,7 @@ from undrift.alerts.findings import foretold, told
 from undrift.alerts.phrases import clip
 from undrift.kinds.registry import console_link, find_kind, shown
 from undrift.model.finding import Finding, FindingKind, Severity
-from undrift.model.incident import Change, Incident, State
+from undrift.model.incident import Incident, Names, State
 
 Openness = Literal["open", "resolved"]
 SEVERITIES = list(Severity)  # The mildest first.
@@ -26,10 +26,6 @@ class ChangeView(Struct):
     before: str | None
     after: str | None
     new_id: str | None = None
-
-    @property
-    def line(self) -> str:
-        return wording.change_line(Change(self.item, self.before, self.after))
 
 
 class CommandView(Struct):
@@ -89,6 +85,8 @@ class IncidentView(Struct):
     lasted_seconds: float | None
     link: str | None
     commands: list[CommandView]
+    cause: str | None = None
+    names: dict[str, str] = {}
 
 
 class AlertView(Struct, kw_only=True):
@@ -166,6 +164,8 @@ def view(incident: Incident, deployment: Deployment, most: int | None = None) ->
         ended_at=_time(incident.ended_at),
         lasted_seconds=None if incident.lasted is None else round(float(incident.lasted), 3),
         link=console_link(incident.resource, deployment.partition, deployment.region) if linked else None,
+        cause=wording.cause(incident) or None,
+        names=(incident.names or Names()).called,
         commands=[CommandView(purpose=purpose, command=line) for purpose, line in next_commands(incident, deployment)],
     )
 

@@ -15,9 +15,9 @@ def clip(text: str, most: int) -> str:
 
 
 def sentence(text: str) -> str:
-    """Only a plain first word gets a capital: an id, an ARN or a host name must stay as it is."""
+    """Only a plain first word gets a capital: an id, an ARN, a host name or undrift's own must stay as it is."""
     text = clip(printable(text.strip()), 1000)
-    if re.match(r"[a-z']+[,:;.]?( |$)", text):
+    if re.match(r"[a-z']+[,:;.]?( |$)", text) and not text.startswith("undrift"):
         text = text[0].upper() + text[1:]
     return text + ("" if text.endswith((".", "!", "?")) or not text else ".")
 

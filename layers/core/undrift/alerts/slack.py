@@ -18,6 +18,7 @@ from undrift.alerts.alarms import Alarm
 from undrift.alerts.commands import Deployment
 from undrift.alerts.message import AlertView, IncidentView
 from undrift.alerts.phrases import printable
+from undrift.alerts.wording import AUDITS
 from undrift.aws.clients import Json
 from undrift.kinds.registry import CONSOLES
 from undrift.model.finding import Severity
@@ -98,31 +99,45 @@ def _fitted(summary: str, blocks: Callable[[int], list[Json]]) -> Json:
 
 
 def _alert(alert: AlertView, here: Deployment) -> Post:
-    over = all(incident.state in (State.RESOLVED, State.FOLLOWED) for incident in alert.incidents)
+    states = {incident.state for incident in alert.incidents} - AUDITS.keys()
+    over = bool(states) and states <= {State.RESOLVED, State.FOLLOWED}
     icon, history = ENDED if over else ICONS[alert.severity], here.command("history")
+
+    incidents, opening = text.worth_telling(alert), text.notice(alert)
+    total = alert.total - len(alert.incidents) + len(incidents)
 
     def blocks(most: int, shown: int = 1) -> list[Json]:
         made = [_section(f"{icon} *{escape(alert.summary, most)}*")]
-        for incident in alert.incidents[:shown]:
-            made += _in_full(incident, alert.summary, most) if alert.total == 1 else _in_brief(incident, most)
-        if shown < alert.total:
-            made.append(_section(f"{alert.total - shown} more:\n{_code([history])}"))
+        made += [_section(escape("\n".join(opening), most))] if opening else []
+        for incident in incidents[:shown]:
+            made += _in_full(incident, alert.summary, most) if total == 1 else _in_brief(incident, alert.summary, most)
+        if shown < total:
+            made.append(_section(f"{total - shown} more:\n{_code([history])}"))
+        elif not total:
+            made.append(_section(f"For the record:\n{_code([history])}"))
         return [*made, _context(escape(text.footer(alert), MAX_SUMMARY))]
 
-    counts = range(min(len(alert.incidents), MAX_INCIDENTS), 1, -1)
+    counts = range(min(len(incidents), MAX_INCIDENTS), 1, -1)
     several = (_plain(alert.summary) | {"blocks": blocks(TEXT_SIZES[1], shown)} for shown in counts)
     payload = next(filter(_fits, several), None) or _fitted(alert.summary, blocks)
     return Post(payload, _plain(alert.summary, f"Slack refused the details. Run: {history}"), alert.incidents)
 
 
 def _in_full(incident: IncidentView, told: str, most: int) -> list[Json]:
-    story, changes = text.story(incident, told), text.change_lines(incident, 15)
-    parts = (story and escape("\n".join(story), most), changes and _code(changes, most), _commands(incident))
+    story, changes, more_story, more_changes = text.layout(incident, told, 15)
+    parts = (
+        story and escape("\n".join(story), most),
+        changes and _code(changes, most),
+        _commands(incident),
+        more_story and escape("\n".join(more_story), most),
+        more_changes and _code(more_changes, most),
+    )
     return [*(_section(part) for part in parts if part), _trace(incident, most)]
 
 
-def _in_brief(incident: IncidentView, most: int) -> list[Json]:
-    story, changes = " ".join(text.story(incident, "")), text.change_lines(incident, 5)
+def _in_brief(incident: IncidentView, told: str, most: int) -> list[Json]:
+    laid = text.layout(incident, told, 5)
+    story, changes = " ".join(laid.story + laid.more_story), laid.changes + laid.more_changes
     parts = (escape(story, min(most, 1100)), changes and _code(changes, min(most, 600)), _commands(incident))
     return [_section("\n".join(part for part in parts if part)), _trace(incident, most)]
 

@@ -8,11 +8,24 @@ from collections import Counter
 from collections.abc import Sequence
 
 from undrift.alerts.callers import known_cure, opponent, short_name, who
-from undrift.alerts.findings import foretold, told
+from undrift.alerts.findings import FORETOLD, effects
+from undrift.alerts.names import resource_name, with_names
 from undrift.alerts.phrases import clip, count, listed, moment, printable, sentence, span
-from undrift.kinds.registry import find_kind, find_section, kind_of
+from undrift.impact.changes import leads_nowhere
+from undrift.kinds.registry import find_section, kind_of
 from undrift.model import timers
-from undrift.model.incident import Change, Impact, Incident, Reason, State
+from undrift.model.finding import FindingKind
+from undrift.model.incident import (
+    ALLOWED,
+    CHANGED_BACK,
+    NO_LONGER_FOUND,
+    Change,
+    Impact,
+    Incident,
+    Names,
+    Reason,
+    State,
+)
 from undrift.model.resource import key_of, section_of
 
 MAX_VALUE = 600
@@ -20,12 +33,12 @@ MAX_HARMS = 2
 
 # For an operator's action: the headline, and what follows from it.
 AUDITS = {
-    State.ADOPTED: ("{who} adopted {what}.", "undrift guards it."),
+    State.ADOPTED: ("{who} adopted {what}.", "undrift guards {it}."),
     State.IMPORTED: ("{who} imported a baseline for {what}.", "undrift guards the new baseline."),
     State.ACCEPTED: ("{who} accepted the drift on {what}.", "It is part of the baseline now."),
     State.PAUSED: ("{who} paused repairs on {what}.", "Changes made during the pause will be listed, not reverted."),
     State.RESUMED: ("{who} ended the pause on {what}.", "New changes are judged as usual."),
-    State.FORGOTTEN: ("{who} stopped guarding {what}.", "undrift no longer watches it."),
+    State.FORGOTTEN: ("{who} stopped guarding {what}.", "undrift no longer watches {it}."),
     State.TESTED: ("{who} sent a test alert.", "Nothing is wrong."),
 }
 WHY_LEFT = {
@@ -50,9 +63,15 @@ WHY_LEFT = {
     Reason.UNDO: "It was put back with `undo`.",
     Reason.FIGHT: "undrift has stopped reverting it.",
     Reason.STALE: "Not reverted: another caller had already changed it, so the baseline may be out of date.",
-    Reason.WOULD_HARM: "Not reverted: that would do harm.",
-    Reason.NEWCOMER: "Not reverted, because the resource is new, but kept out of its first baseline.",
+    Reason.WOULD_HARM: "Not reverted: reverting it would do harm.",
+    Reason.NEWCOMER: "Not reverted, but kept out of the first baseline: no trusted caller is known to have made it.",
     Reason.PARTIAL: "Not reverted: undoing only this part of the drift would cut traffic that flows now.",
+}
+STANDINGS = {
+    State.REVERTED: "Reverted",
+    State.FIXED: "Reverted",
+    State.REPAIRING: "Being reverted",
+    State.FIGHTING: "On and off",
 }
 TALLIES = {
     State.REPAIRING: "being repaired",
@@ -74,23 +93,19 @@ def change_line(change: Change) -> str:
     return f"{sign} {ref}: {value}" if value else f"{sign} {ref}"
 
 
-def resource_name(resource: str) -> str:
-    """As in `security group sg-0a1b`. An ARN is cut down to its names."""
-    kind = find_kind(resource)
-    if kind is None:
-        return printable(resource) or "many resources"
-    path = resource.split("/")
-    return f"{kind.name} {printable(kind.label.format(id=resource, path=path, name=path[-1]))}"
+def _what(incident: Incident, with_id: bool = True) -> str:
+    return printable(incident.about) or resource_name(incident.resource, incident.names, with_id)
+
+
+def _where(incident: Incident) -> str:
+    sections = listed(sorted({section_of(change.ref) for change in incident.changes}))
+    return f"{printable(sections)} of {_what(incident)}" if sections else _what(incident)
 
 
 def impacts(incident: Incident) -> list[str]:
     """What the drift cut or exposed, the worst first."""
-    impact = incident.impact or Impact()
-    return [*map(told, impact.findings), *map(sentence, impact.cut + impact.exposed)]
-
-
-def further_impacts(incident: Incident) -> list[str]:
-    return [said for said in impacts(incident) if said not in headline(incident)]
+    impact, shown = incident.impact or Impact(), [change.ref for change in incident.changes]
+    return [*effects(impact.findings, incident.names, shown), *map(sentence, impact.cut + impact.exposed)]
 
 
 def is_finding(incident: Incident) -> bool:
@@ -98,9 +113,15 @@ def is_finding(incident: Incident) -> bool:
     return any(not finding.items for finding in (incident.impact or Impact()).findings)
 
 
+def has_no_earlier_value(incident: Incident) -> bool:
+    """Whether all that it has kept out of a first baseline is items that cannot be absent."""
+    sections = (find_section(incident.resource, c.ref) if c.before is None else None for c in incident.changes)
+    return incident.reason is Reason.NEWCOMER and all(section and section.listed_only for section in sections)
+
+
 def headline(incident: Incident) -> str:
-    """What happened, and by whom. If it broke or exposed something, that comes first."""
-    by, what = who(incident.caller), resource_name(incident.resource)
+    """What is broken or exposed, and whether it still is."""
+    by, what = who(incident.caller), _what(incident)
     if incident.state in AUDITS:
         return sentence(AUDITS[incident.state][0].format(who=by, what=what))
     if incident.state is State.BRAKED:
@@ -108,32 +129,83 @@ def headline(incident: Incident) -> str:
         return f"The brake is on: undrift has stopped {stopped}."
     if not incident.resource:
         return "The brake is off."
-    if is_finding(incident):
-        said = impacts(incident)[0]
-        return said if incident.open else f"{'Accepted' if incident.operator else 'Ended'}: {said}"
     if incident.state is State.DELETED:
-        return sentence(f"{what} was deleted by {by}")
+        return " ".join([f"Gone: {what} was deleted.", *impacts(incident)[:1]])
     if incident.state is State.REMADE:
-        return sentence(f"{what} was made again by {by}")
-    sections = listed(sorted({section_of(change.ref) for change in incident.changes}))
-    where = f"{printable(sections)} of {what}" if sections else what
-    if incident.reason is Reason.UNDO and incident.failures and not incident.repairs and not incident.open:
-        return sentence(f"{by} could not undo a repair of {where}")
-    if incident.reason is Reason.IMPORTED:
-        return sentence(f"{'' if incident.open else 'Ended: '}the imported baseline differs from {where}")
-    verb = "keeps changing" if incident.open and incident.reason is Reason.FIGHT else "changed"
-    said = " ".join([*impacts(incident)[:1], sentence(f"{by} {verb} {where}")])
-    if incident.state in (State.RESOLVED, State.FOLLOWED):  # Old news must not read like a new outage.
-        return f"Ended: {said if sections else f'{what} was reported as deleted.'}"
-    return said
+        return f"Not guarded: {what} was made again."
+    if _is_failed_undo(incident):
+        return sentence(f"{by} could not undo a repair of {_where(incident)}")
+    if incident.reason is Reason.IMPORTED and incident.state is not State.FIXED:
+        return sentence(f"{'' if incident.open else 'Ended: '}the imported baseline differs from {_where(incident)}")
+    if incident.impact:
+        return _harm_headline(incident, incident.impact)
+    if _over(incident):
+        return f"Ended: a change to {_where(incident)}." if incident.changes else f"Ended: the alert about {what}."
+    standing = STANDINGS.get(incident.state, "Still in place")
+    return f"{standing}: a change to {_where(incident)}."
+
+
+def _harm_headline(incident: Incident, impact: Impact) -> str:
+    first = impact.findings[0] if impact.findings else None
+    exposed = first.kind is FindingKind.EXPOSURE if first else not impact.cut
+    word = "exposed" if exposed else "broken" if not first or first.outage else "at risk"
+    if _over(incident):  # Old news must not read like a new outage, and an accepted one must not read like a repair.
+        accepted = (
+            incident.state is State.FOLLOWED
+            or incident.detail == ALLOWED
+            or (is_finding(incident) and incident.operator)
+        )
+        mended = incident.detail in (CHANGED_BACK, NO_LONGER_FOUND)
+        standing = f"Accepted, and left {word}" if accepted else f"Ended, and no longer {word}" if mended else "Ended"
+    elif incident.state is State.FIGHTING:
+        standing = f"{word.capitalize()} on and off"
+    else:
+        standing = f"Still {word}" if incident.open else f"No longer {word}"
+    names_its_cluster = not first or first.kind is FindingKind.CUT or not first.items
+    subject = "" if names_its_cluster else f"{_what(incident, with_id=False)}. "
+    return f"{standing}: {subject}{impacts(incident)[0]}"
+
+
+def _is_failed_undo(incident: Incident) -> bool:
+    return incident.reason is Reason.UNDO and bool(incident.failures) and not incident.repairs and not incident.open
+
+
+def cause(incident: Incident) -> str:
+    """Who did it. Empty if the headline says so, or if nobody did."""
+    by = who(incident.caller)
+    if incident.state in (State.DELETED, State.REMADE):
+        return sentence(f"{by} did it{_by_call(incident)}")
+    if (
+        incident.state in AUDITS
+        or not incident.changes
+        or incident.reason is Reason.IMPORTED
+        or _is_failed_undo(incident)
+    ):
+        return ""
+    if incident.reason is Reason.NEWCOMER and not incident.caller:
+        return f"It was found as undrift began to guard {_what(incident)}."
+    fighting = incident.open and incident.reason is Reason.FIGHT
+    if any(map(leads_nowhere, incident.changes)):  # No call was made on the resource itself.
+        return sentence(f"{by} took away a route's target in {_what(incident)}{_by_call(incident)}")
+    if incident.impact:
+        return sentence(f"{by} {'keeps changing' if fighting else 'changed'} {_where(incident)}")
+    return sentence(f"{by} {'keeps making' if fighting else 'made'} it")
+
+
+def _by_call(incident: Incident) -> str:
+    return f", with {incident.call}" if incident.call else ""
 
 
 def outcome(incident: Incident) -> str:
     """What undrift did, or why it did nothing."""
     if incident.state in AUDITS:
-        return f"{sentence(incident.detail)} {AUDITS[incident.state][1] if incident.resource else ''}".strip()
+        follows = AUDITS[incident.state][1].format(it="them" if incident.about else "it")
+        return f"{sentence(incident.detail)} {follows}".strip()
     did = _still_open(incident) if incident.open else _ended(incident)
-    return " ".join(filter(None, (did, sentence(incident.detail), _duration(incident))))
+    # The objection to following a trusted change is its cut, which the headline has told.
+    repeats = incident.open and incident.reason is Reason.NOT_FOLLOWED and incident.impact and incident.impact.critical
+    detail = "" if repeats else sentence(with_names(incident.detail, incident.names or Names()))
+    return " ".join(filter(None, (did, detail, _duration(incident))))
 
 
 def _still_open(incident: Incident) -> str:
@@ -157,16 +229,22 @@ def _still_open(incident: Incident) -> str:
             return "No drift that undrift can repair is known to explain it."
         case State.REMADE:
             return "It has the name of one whose deletion was not trusted. It is not guarded until someone accepts it."
-        case State.HELD if incident.reason is Reason.NEWCOMER and incident.detail:  # That says how it ends.
-            return why
         case State.HELD:
-            harms = list(map(foretold, incident.harms[:MAX_HARMS]))
-            return " ".join([why, *harms, "It stays until someone runs `fix` or `accept`."])
+            return " ".join([why, *_held(incident)])
         case State.ALERTED if incident.reason is Reason.READ_ONLY and incident.steps:
             more = f"; and {len(incident.steps) - 5} more" if len(incident.steps) > 5 else ""
             return f"{why} undrift would have called {printable('; '.join(incident.steps[:5]))}{more}."
         case _:
             return why
+
+
+def _held(incident: Incident) -> list[str]:
+    if incident.reason is Reason.NEWCOMER and incident.detail:  # That says how it ends.
+        return []
+    if has_no_earlier_value(incident):
+        return ["It has no earlier value, so undrift never writes it."]
+    harms = effects(incident.harms, incident.names, [change.ref for change in incident.changes], FORETOLD)
+    return harms[:MAX_HARMS] or ["It stays until someone runs `fix` or `accept`."]
 
 
 def _ended(incident: Incident) -> str:
@@ -197,7 +275,7 @@ def _duration(incident: Incident) -> str:
     subject = f"The {kind_of(incident.resource).name}" if bare else ""
     if incident.lasted is None:
         since = moment(incident.changed_at or incident.seen_at) + ("" if incident.changed_at else " or earlier")
-        return f"{subject} has been open since {since}." if bare else f"It began at {since}."
+        return f"{subject} has been open since {since}." if bare else f"The change dates from {since}."
     lasted = span(incident.lasted)
     if incident.state is State.RESOLVED:  # It may have been accepted, or be going on in a later incident.
         return f"It lasted {lasted}."
@@ -246,13 +324,19 @@ def origin(incident: Incident) -> str:
 
 def summary(incidents: Sequence[Incident]) -> str:
     """The headline of a message, whose incidents come the worst first."""
-    first = incidents[0]
+    first, action = incidents[0], [incident for incident in incidents if incident.state in AUDITS]
     during_pause = [one for one in incidents if one.state is State.HELD and one.reason is Reason.PAUSE]
     if len(incidents) == 1 and not during_pause:
         return headline(first)
-    by = "" if is_finding(first) else f" Changed by {who(first.caller)}."
-    lead = [impacts(first)[0] + by] if first.impact and first.impact.critical and not _over(first) else []
-    return " ".join([*lead, _pause_summary(during_pause) if during_pause else _burst_summary(incidents)])
+    harmful = first.impact and first.impact.critical and not _over(first)
+    if during_pause:
+        rest = _pause_summary(during_pause)
+    elif action and all(one.state is action[0].state or _over(one) for one in incidents):
+        ended = len(incidents) - len(action)
+        rest = _burst_summary(action) + (f" That ends {count(ended, 'incident')}." if ended else "")
+    else:
+        rest = _burst_summary(incidents)
+    return f"{headline(first)} {rest}" if harmful else rest
 
 
 def _over(incident: Incident) -> bool:
@@ -262,7 +346,7 @@ def _over(incident: Incident) -> bool:
 def _resources(incidents: Sequence[Incident]) -> str:
     resources = {incident.resource for incident in incidents}
     if "" in resources or len(resources) == 1:
-        return resource_name(min(resources))
+        return _what(min(incidents, key=lambda incident: incident.resource))
     return count(len(resources), "resource")
 
 

@@ -2,14 +2,18 @@
 
 from msgspec.structs import replace
 
+from undrift.controller.naming import names_for
 from undrift.controller.outgoing import send_critical, send_now, send_with_burst
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import findings_of, plain_findings
 from undrift.log import log
 from undrift.model.finding import Severity
 from undrift.model.incident import Impact, Incident, Reason, State
-from undrift.model.status import ResourceStatus
+from undrift.model.status import Guard, ResourceStatus
 from undrift.policy.incidents import is_news
+
+# What a pause held, what one command ends and what one sweep finds each go in one message, though some is critical.
+TOGETHER = (State.FIXED, State.RESOLVED, State.FOUND)
 
 
 def _analyse(runtime: Runtime, incident: Incident) -> Impact:
@@ -22,12 +26,15 @@ def _analyse(runtime: Runtime, incident: Incident) -> Impact:
         return Impact(plain_findings(incident.resource, incident.changes))
 
 
-def file_news(runtime: Runtime, status: ResourceStatus) -> None:
+def file_news(runtime: Runtime, guard: Guard) -> None:
     """This comes before any announcement: `undo` needs the history, whatever becomes of those."""
-    for incident in status.incidents.values():
+    for incident in guard.status.incidents.values():
         if incident.impact is None:
             incident.impact, incident.filed = _analyse(runtime, incident), False
         if not incident.filed:
+            # An incident that moves on may gain harms, which name other places.
+            if incident.names is None or incident.harms:
+                incident.names = names_for(runtime.aws, incident, guard.baseline)
             runtime.history.file(incident)
             fields = {"incident": incident.id, "resource": incident.resource, "state": incident.state}
             log.info("Incident", extra=fields)
@@ -44,8 +51,11 @@ def announce_news(runtime: Runtime, status: ResourceStatus, now: float) -> None:
 
 def announce(runtime: Runtime, incident: Incident) -> None:
     """Once this returns, each topic has the alert or the outbox holds it."""
-    # What changed during a pause is listed in one message, though some of it may be critical.
-    if incident.severity is Severity.CRITICAL and incident.reason is not Reason.PAUSE:
+    if (
+        incident.severity is Severity.CRITICAL
+        and incident.reason is not Reason.PAUSE
+        and incident.state not in TOGETHER
+    ):
         send_critical(runtime, incident)
     else:
         send_with_burst(runtime, incident)

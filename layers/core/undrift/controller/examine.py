@@ -2,12 +2,13 @@
 
 from undrift.aws.clients import is_transient
 from undrift.controller.announce import announce
+from undrift.controller.naming import names_for
 from undrift.controller.runtime import Runtime
 from undrift.impact.health import Examination, examine
 from undrift.kinds.registry import find_kind, kind_of
 from undrift.log import log
 from undrift.model import timers
-from undrift.model.incident import Impact, Incident, State, new_id
+from undrift.model.incident import NO_LONGER_FOUND, Impact, Incident, State, new_id
 from undrift.model.sighting import Sighting
 from undrift.model.status import Guard
 from undrift.storage.queue import Examine
@@ -62,7 +63,7 @@ def _update(runtime: Runtime, cluster: str, guard: Guard | None, found: Examinat
         for sighting in due:
             if sighting.incident or sighting.finding.id not in told:
                 sighting.finding = standing[sighting.finding.id]
-                _announce(runtime, sighting)
+                _announce(runtime, sighting, guard)
 
 
 def _is_due(sighting: Sighting, now: float) -> bool:
@@ -81,9 +82,10 @@ def incident_for(sighting: Sighting, now: float) -> Incident:
     return Incident(new_id(now), sighting.cluster, State.FOUND, sighting.since, impact=Impact((sighting.finding,)))
 
 
-def _announce(runtime: Runtime, sighting: Sighting) -> None:
+def _announce(runtime: Runtime, sighting: Sighting, guard: Guard) -> None:
     """It is stored first, so that a crash repeats the alert under the same id."""
     sighting.incident = sighting.incident or incident_for(sighting, runtime.clock.now())
+    sighting.incident.names = names_for(runtime.aws, sighting.incident, guard.baseline)
     runtime.sightings.put(sighting)
     runtime.history.file(sighting.incident)
     announce(runtime, sighting.incident)
@@ -93,7 +95,7 @@ def _announce(runtime: Runtime, sighting: Sighting) -> None:
 def end(runtime: Runtime, sighting: Sighting, why: str) -> None:
     """Ends its incident, if it has one."""
     if incident := sighting.incident:
-        incident.move(State.RESOLVED, runtime.clock.now(), detail=why or "It is no longer found.")
+        incident.move(State.RESOLVED, runtime.clock.now(), detail=why or NO_LONGER_FOUND)
         runtime.history.file(incident)
         announce(runtime, incident)
         sighting.incident = None

@@ -30,6 +30,7 @@ TEARDOWN = (10, 20)  # Confirming a deletion has taken half of the minute within
 FLUSH_LEASE = 110
 FLUSH_TIME = 15  # A flush starts no message after this long, so that the last ends within its lease.
 MAX_PER_MESSAGE = 500
+ENDS_INCIDENTS = (State.ACCEPTED, State.FORGOTTEN, State.IMPORTED)
 
 FIRST_RETRY = 5
 OVERDUE = 5 * 60  # From then on a failure raises an alarm whatever its cause, and the waits grow no longer.
@@ -158,12 +159,18 @@ def _bury(runtime: Runtime, waiting: Waiting) -> None:
     runtime.aws.call("sqs", "SendMessage", QueueUrl=runtime.settings.dead_letter_queue_url, MessageBody=letter)
 
 
+def _burst(incident: Incident) -> str:
+    return incident.group or incident.operator or (incident.caller.arn if incident.caller else "")
+
+
 def _bundles(outbox: list[Waiting]) -> list[Bundle]:
     """The urgent first, and retries last. Of those, the one that has been due for longest leads."""
     groups: dict[object, list[Waiting]] = defaultdict(list)
+    actions = {one.incident.resource: _burst(one.incident) for one in outbox if one.incident.state in ENDS_INCIDENTS}
     for waiting in outbox:
-        incident = waiting.incident
-        burst = incident.group or incident.operator or (incident.caller.arn if incident.caller else "")
+        incident, burst = waiting.incident, _burst(waiting.incident)
+        if incident.state is State.RESOLVED:  # What an operator's action has ended goes out with that action.
+            burst = actions.get(incident.resource) or actions.get("") or burst
         # What changed during a pause has a summary of its own. Retries of all pauses share one message.
         groups[(frozenset(waiting.refused), bool(incident.group)) if waiting.send_at else burst].append(waiting)
     bundles = [

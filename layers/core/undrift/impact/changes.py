@@ -18,6 +18,12 @@ def is_group(resource: str) -> bool:
     return kind_of(resource) is group.KIND
 
 
+def leads_nowhere(change: Change) -> bool:
+    from undrift.kinds.ec2.route_table import is_blackhole
+
+    return section_of(change.ref) == "routes" and is_blackhole(change.after or "")
+
+
 def plain_findings(resource: str, changes: Sequence[Change]) -> tuple[Finding, ...]:
     """What can be said without reading anything."""
     return _with_own(resource, changes, _wide_rules(resource, changes))

@@ -106,6 +106,12 @@ HOLDS = frozenset(
 )
 
 
+# The details of ended incidents that say how the resource stands.
+NO_LONGER_FOUND = "It is no longer found."
+CHANGED_BACK = "It was changed back."
+ALLOWED = "The baseline or its policy now allows it."
+
+
 class Change(Struct, frozen=True, omit_defaults=True):
     """One item, `before` as in the baseline and `after` as it was changed to. None is absent."""
 
@@ -136,6 +142,13 @@ class Impact(Struct, frozen=True, omit_defaults=True):
         return bool(self.cut or self.exposed) or any(one.severity is Severity.CRITICAL for one in self.findings)
 
 
+class Names(Struct, frozen=True, omit_defaults=True):
+    """For telling of ids, by id. No decision rests on them."""
+
+    called: dict[str, str] = {}
+    zones: dict[str, str] = {}
+
+
 class Incident(Struct, omit_defaults=True):
     id: str
     resource: str  # Empty for the brake, and for the summary of an action on many resources.
@@ -158,6 +171,8 @@ class Incident(Struct, omit_defaults=True):
     group: str = ""  # Announced in one message with others of its group; by default, of its caller.
     announced: State | None = None  # The state in which it was last announced.
     section: str = ""  # Of a brake's notice: the one section that it stops. Empty for the brake of all the others.
+    names: Names | None = None  # None until they have been looked up.
+    about: str = ""  # In words, for an action on many resources or on none.
     filed: bool = False  # Whether the history has this version.
 
     @property

@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from undrift.alerts.phrases import moment
+from undrift.alerts.phrases import listed, moment
 from undrift.controller.announce import announce
 from undrift.controller.compare import Progress, no_progress
+from undrift.controller.naming import own_names
 from undrift.controller.outgoing import flush_soon
 from undrift.controller.runtime import Runtime
+from undrift.kinds.registry import kind_of
 from undrift.log import log
 from undrift.model.incident import Caller, Change, Incident, State, new_id
 from undrift.model.resource import Refused, changed
@@ -20,6 +22,7 @@ from undrift.storage.queue import Recheck
 from undrift.storage.revisions import Unit, store_all, store_each
 
 MAX_ANNOUNCED_SINGLY = 20
+MAX_NAMED_CLUSTERS = 3
 
 
 class Revision(Struct):
@@ -31,10 +34,14 @@ class Revision(Struct):
     detail: str = ""
 
     @property
-    def resource(self) -> str:
+    def guard(self) -> Guard:
         guard = self.new or self.old
         assert guard is not None
-        return guard.resource
+        return guard
+
+    @property
+    def resource(self) -> str:
+        return self.guard.resource
 
     @property
     def first(self) -> bool:
@@ -133,22 +140,43 @@ def _units(
     singly, news = len(revisions) <= MAX_ANNOUNCED_SINGLY, []
     if not singly:
         first = revisions[0]
-        names = ", ".join(revision.resource for revision in revisions[:5])
         alike = first.detail if all(revision.detail == first.detail for revision in revisions) else ""
-        summary = audit("", first.state, f"{len(revisions)} resources: {names} and more. {alike}".strip(), [])
+        summary = audit("", first.state, alike, [])
+        summary.about, summary.group = _extent(revisions), _ended_pause(first)
         news.append(outbox_row(summary, now))
         if not whole:
             yield Unit([news.pop()])
     for revision in revisions:
         incident = audit(revision.resource, revision.state, revision.detail, revision.changes)
-        if revision.state is State.RESUMED and revision.old and revision.old.pause:
-            incident.group = revision.old.pause.id
+        incident.group, incident.names = _ended_pause(revision), own_names(revision.guard.baseline)
         rows = [runtime.history.row(incident)]
         if singly:
             news.append(outbox_row(incident, now))
         if not whole or revision is revisions[-1]:
             rows, news = rows + news, []
         yield Unit(rows, revision.old, revision.new)
+
+
+def _ended_pause(revision: Revision) -> str:
+    """Its end is announced in one message with what it held."""
+    pause = revision.old.pause if revision.old and revision.state is State.RESUMED else None
+    return pause.id if pause else ""
+
+
+def _extent(revisions: Sequence[Revision]) -> str:
+    clusters = sorted({name for one in revisions if (name := kind_of(one.resource).cluster_of(one.resource))})
+    if len(clusters) > MAX_NAMED_CLUSTERS:
+        return f"{len(revisions)} resources, with {len(clusters)} clusters among them"
+    among = f", with {'cluster' if len(clusters) == 1 else 'clusters'} {listed(clusters)} among them"
+    return f"{len(revisions)} resources{among if clusters else ''}"
+
+
+def note_action(runtime: Runtime, state: State, about: str, operator: str) -> None:
+    """For an operator's action that revises no baseline."""
+    now = runtime.clock.now()
+    incident = Incident(new_id(now), "", state, now, caller=Caller(operator), ended_at=now, about=about)
+    runtime.history.file(incident)
+    announce(runtime, incident)
 
 
 def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
@@ -166,9 +194,8 @@ def _follow_up(runtime: Runtime, revisions: Sequence[Revision]) -> None:
         if incident.announced is not incident.state:
             announce(runtime, incident)
     kept = [revision.new for revision in revisions if revision.old and revision.new]
-    runtime.queue.send(
-        Recheck(guard.resource)
-        for guard in kept
-        if guard.status.items or guard.status.incidents or revisions[0].state is State.RESUMED
-    )
+    resumed = revisions[0].state is State.RESUMED
+    due = {guard.resource for guard in kept if guard.status.items or guard.status.incidents or resumed}
+    due |= {revision.resource for revision in revisions if revision.new and revision.new.owed_holds}
+    runtime.queue.send(map(Recheck, sorted(due)))
     flush_soon(runtime)
