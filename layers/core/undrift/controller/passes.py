@@ -266,7 +266,7 @@ class Pass:
     def _announce(self) -> None:
         """A failure here must not lose the record of what was just written. `next_due` has it tried again."""
         try:
-            file_news(self.runtime, self.status)
+            file_news(self.runtime, self.guard)
             for notice in filter(None, self.brakes.values()):
                 announce_brake(self.runtime, notice)
             announce_news(self.runtime, self.status, self.runtime.clock.now())

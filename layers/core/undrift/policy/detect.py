@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from undrift.model import timers
 from undrift.model.event import Event
+from undrift.model.incident import ALLOWED, CHANGED_BACK
 from undrift.model.resource import Drift, Live, section_of
 from undrift.model.status import Guard, ItemStatus, ResourceStatus
 from undrift.policy import events, transitions
@@ -138,5 +139,5 @@ def _is_gone(status: ResourceStatus, ref: str, live: Live, now: float) -> bool:
 
 def _end(status: ResourceStatus, ref: str, accepted: bool) -> None:
     if incident := status.incidents.get(status.items[ref].incident):
-        incident.detail = "The baseline or its policy now allows it." if accepted else "It was changed back."
+        incident.detail = ALLOWED if accepted else CHANGED_BACK
     transitions.settled(status, ref)
