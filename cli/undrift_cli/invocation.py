@@ -1,20 +1,21 @@
 """The options that commands share, and what they lead to. Each class adds to the one before it."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
-from botocore.exceptions import ClientError
 from msgspec import ValidationError
 
-from undrift.alerts.commands import DEFAULT_STACK, Deployment
-from undrift.aws.clients import Aws, Json, error_code
+from undrift.alerts.commands import Deployment
+from undrift.aws.clients import Aws, Json
 from undrift.controller.runtime import Runtime
 from undrift.model.resource import Refused
 from undrift.settings import Settings
+from undrift_cli.stacks import find_stack
 from undrift_cli.terminal import COMMAND, Line, Terminal
 
 FORMAT_1_STACKS = "0.1."
@@ -25,6 +26,24 @@ class Host(NamedTuple):
 
     aws: Aws
     terminal: Terminal | None = None
+
+
+def chosen_region(typed: str | None) -> str | None:
+    """The aws CLI puts AWS_REGION first, and boto3 does not read it."""
+    return (typed or os.environ.get("AWS_REGION", "")).strip().lower() or None
+
+
+def connected(session: Any) -> Aws:
+    from undrift.app import connect
+
+    if not session.region_name:
+        raise Refused("no Region is set: give --region, or set AWS_REGION")
+    aws = connect(session)
+    try:
+        aws.client("sts")
+    except ValueError as error:  # A malformed endpoint or Region.
+        raise Refused(str(error)) from None
+    return aws
 
 
 @dataclass(kw_only=True)
@@ -46,56 +65,52 @@ class Offline:
 class Online(Offline):
     profile: Annotated[str | None, typer.Option(metavar="NAME", help="The AWS profile.")] = None
     region: Annotated[str | None, typer.Option(metavar="NAME", help="The AWS Region.")] = None
+    account: Annotated[str | None, typer.Option(metavar="ID", help="Refuse to act in any other AWS account.")] = None
 
     @cached_property
-    def aws(self) -> Aws:
+    def _unchecked(self) -> Aws:
         if self.host:
             return self.host.aws
         import boto3  # A third of a second that `--help` and completion do without.
 
-        from undrift.app import connect
+        return connected(boto3.Session(profile_name=self.profile, region_name=chosen_region(self.region)))
 
-        # The aws CLI puts AWS_REGION first, and boto3 does not read it.
-        region = (self.region or os.environ.get("AWS_REGION", "")).strip().lower()
-        session = boto3.Session(profile_name=self.profile, region_name=region or None)
-        if not session.region_name:
-            raise Refused("no Region is set: give --region, or set AWS_REGION")
-        aws = connect(session)
-        try:
-            aws.client("sts")
-        except ValueError as error:  # A malformed endpoint or Region.
-            raise Refused(str(error)) from None
-        return aws
+    @cached_property
+    def aws(self) -> Aws:
+        if self.account is not None:
+            wanted = self.account.strip().replace("-", "")  # The console shows it in groups of four.
+            if not re.fullmatch("[0-9]{12}", wanted):
+                raise Refused(f"--account {self.account!r} is not the 12 digits of an AWS account")
+            if (actual := self.identity["Account"]) != wanted:
+                raise Refused(f"your credentials are for account {actual}, not {wanted}: give that one's --profile")
+        return self._unchecked
 
     @property
     def region_name(self) -> str:
-        return str(self.aws.client("eks").meta.region_name)  # STS may be the global endpoint.
+        return str(self._unchecked.client("eks").meta.region_name)  # STS may be the global endpoint.
 
     @cached_property
     def identity(self) -> Json:
-        return self.aws.call("sts", "GetCallerIdentity")
+        return self._unchecked.call("sts", "GetCallerIdentity")
 
     @property
     def operator(self) -> str:
         return str(self.identity["Arn"])
 
+    @property
+    def here(self) -> str:
+        return f"account {self.identity['Account']}, {self.region_name}"
+
 
 @dataclass(kw_only=True)
 class Deployed(Online):
-    stack: Annotated[str, typer.Option(metavar="NAME", help="The deployment's CloudFormation stack.")] = DEFAULT_STACK
+    stack: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The deployment's stack, if the Region has several.")
+    ] = None
 
     @cached_property
     def described_stack(self) -> Json:
-        try:
-            stack: Json = self.aws.call("cloudformation", "DescribeStacks", StackName=self.stack)["Stacks"][0]
-        except ClientError as error:
-            if error_code(error) != "ValidationError":
-                raise
-            where = f"account {self.identity['Account']}, {self.region_name}"
-            raise Refused(
-                f"there is no stack {self.stack!r} in {where}: deploy it, or give --stack or --region"
-            ) from None
-        return stack
+        return find_stack(self.aws, self.stack, lambda: self.here)
 
     @cached_property
     def outputs(self) -> dict[str, str]:
@@ -106,8 +121,8 @@ class Deployed(Online):
         try:
             return Runtime(self.aws, Settings.from_outputs(self.outputs))
         except ValidationError:
-            state = self.described_stack["StackStatus"]
-            raise Refused(f"stack {self.stack!r} is not undrift's, or is not ready: its status is {state}") from None
+            name, state = self.described_stack["StackName"], self.described_stack["StackStatus"]
+            raise Refused(f"stack {name!r} is not undrift's, or is not ready: its status is {state}") from None
 
     @cached_property
     def place(self) -> Deployment:
@@ -137,7 +152,7 @@ class Writing(Deployed):
         """Shows where and what. False for a dry run; raises Refused unless the operator agrees."""
         if not self.dry_run and self.outputs.get("Version", "").startswith(FORMAT_1_STACKS):
             raise Refused(
-                f"stack {self.stack!r} is at {self.outputs['Version']}, and could not read what this CLI writes:"
+                f"stack {self.place.stack!r} is at {self.outputs['Version']}, and could not read what this CLI writes:"
                 " deploy this version first, or use a CLI of that one"
             )
         term, asking = self.term, not (self.yes or self.dry_run)

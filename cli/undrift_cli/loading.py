@@ -9,6 +9,9 @@ from typing import Any
 import typer
 
 from undrift_cli.errors import reported
+from undrift_cli.fleet.targets import Fleet
+
+FLEET_COMMANDS = ("status", "check", "doctor", "history")
 
 
 def load(name: str, summary: str) -> Any:
@@ -16,6 +19,7 @@ def load(name: str, summary: str) -> Any:
     function = getattr(import_module(f"undrift_cli.commands.{identifier}"), identifier)
     declared = signature(function).parameters
     groups: dict[str, Any] = {own: each.annotation for own, each in declared.items() if is_dataclass(each.annotation)}
+    groups |= {"fleet": Fleet} if name in FLEET_COMMANDS else {}
     members = {own: signature(group).parameters for own, group in groups.items()}
 
     def command(**values: Any) -> None:
@@ -24,6 +28,10 @@ def load(name: str, summary: str) -> Any:
 
         def call() -> Any:
             others = {own: built(own) for own in groups if own != "cli"}
+            if (fleet := others.pop("fleet", None)) and fleet.given:
+                from undrift_cli.fleet.runner import ask_all
+
+                return ask_all(cli, fleet, name, values, lambda one: function(one, **others, **values))
             return function(cli, **others, **values)
 
         cli = built("cli")

@@ -11,6 +11,7 @@ from undrift.model.resource import Refused
 from undrift.model.scope import EVERYTHING, cluster_scope
 from undrift.model.status import Guard
 from undrift.operations import scopes
+from undrift_cli.aliases import Aliases
 from undrift_cli.invocation import Deployed, Online
 
 FORMS = "ids, --vpc ID, --cluster NAME or --all"
@@ -18,7 +19,10 @@ FORMS = "ids, --vpc ID, --cluster NAME or --all"
 
 @dataclass(kw_only=True)
 class Which:
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="EC2 ids, or else ARNs.")] = None
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ID", help="An id, an ARN, an incident's id, or a name that an alert uses."),
+    ] = None
     # Lists, so that a second value is refused instead of silently winning.
     vpc: Annotated[list[str] | None, typer.Option(metavar="ID", help="A VPC and what is in it.")] = None
     cluster: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A cluster and what it depends on.")] = None
@@ -52,9 +56,10 @@ class Which:
             raise Refused(f"--vpc {self.vpc[0]!r} is not a VPC's id")
         return cluster_scope(cluster_name(cli, self.cluster[0])) if self.cluster else min(self.vpc or (), default=None)
 
-    def resources(self, cli: Online) -> list[str]:
-        """The ids that were typed, each once."""
-        return list(dict.fromkeys(_canonical(cli, typed) for typed in self.ids or ()))
+    def resources(self, cli: Deployed) -> list[str]:
+        """What was typed, as ids, each once."""
+        aliases = Aliases(cli)
+        return list(dict.fromkeys(aliases.resolve(typed) or _canonical(cli, typed) for typed in self.ids or ()))
 
     def guards(self, cli: Deployed, or_let_go: bool = False, newcomers: bool = False) -> dict[str, Guard]:
         """Everything that is guarded, if nothing was said. With `or_let_go`, an id that once was is no error."""

@@ -76,6 +76,7 @@ class Account:
     moto: Backends
     client: Callable[[str, str], Any]  # By service and caller, for a service that calls another.
     outputs: dict[str, str] = field(default_factory=dict)
+    other_stacks: list[Json] = field(default_factory=list)  # As `ListStacks` gives them.
     calls: list[Call] = field(default_factory=list)
     refusals: dict[str, deque[str]] = field(default_factory=lambda: defaultdict(deque))
     history: list[Json] = field(default_factory=list)  # CloudTrail records, oldest first.

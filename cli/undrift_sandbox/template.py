@@ -61,6 +61,10 @@ def _parsed(text: str) -> Any:
     return yaml.load(text, _ShortForms)
 
 
+def description() -> str:
+    return str(_parsed((ROOT / "template.yaml").read_text(encoding="utf-8"))["Description"])
+
+
 class Template:
     def __init__(self, parameters: Mapping[str, str], text: str | None = None) -> None:
         """`text` stands in for the file's."""

@@ -66,7 +66,7 @@ def _resources(service, operation, params):
         return [] if operation.startswith(READS) else _written(service, operation, params)
     match service:
         case "cloudformation":
-            return [arn(service, f"stack/{params['StackName']}/any")]
+            return [arn(service, f"stack/{params['StackName']}/any")] if "StackName" in params else []
         case "dynamodb":
             return [arn(service, f"table/{name}") for name in params.get("RequestItems") or [params["TableName"]]]
         case "events":

@@ -9,6 +9,7 @@ from msgspec import to_builtins
 from undrift.alerts.message import view
 from undrift.alerts.phrases import count, moment
 from undrift.model.incident import Incident
+from undrift_cli.aliases import incident_named
 from undrift_cli.diffs import incident_lines
 from undrift_cli.durations import seconds_in
 from undrift_cli.errors import Exit
@@ -24,7 +25,8 @@ def history(
 ) -> Exit:
     """Newest first: drift, repairs, follows and operators' actions. A forgotten resource can be named by its id."""
     seconds, runtime = seconds_in(since, "--since"), cli.runtime
-    start = max(runtime.clock.now() - seconds, 0)
+    named = filter(None, (incident_named(cli, typed) for typed in which.ids or ()))
+    start = max(min([runtime.clock.now() - seconds, *(incident.seen_at for incident in named)]), 0)
     resources = _named(cli, which) if which.ids else list(which.guards(cli)) if which.scope(cli) else None
     with cli.term.progress("Reading"):
         incidents = list(runtime.history.list(resources, start))

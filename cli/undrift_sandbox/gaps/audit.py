@@ -9,6 +9,7 @@ from undrift_sandbox.account import Account, Call
 from undrift_sandbox.callers import ACCOUNT, REGION, identity
 from undrift_sandbox.clock import moment
 from undrift_sandbox.gaps.table import answers, require
+from undrift_sandbox.template import description
 
 PAGE = 50
 # CloudTrail indexes an event under each id and ARN in it, and under the names of clusters and groups.
@@ -30,6 +31,17 @@ def describe_stack(account: Account, call: Call) -> Json:
     outputs = [{"OutputKey": key, "OutputValue": value} for key, value in account.outputs.items()]
     stack = {"StackId": id, "StackName": name, "StackStatus": "CREATE_COMPLETE", "Outputs": outputs}
     return {"Stacks": [stack | {"CreationTime": moment(account.opened)}]}
+
+
+@answers("cloudformation", "ListStacks")
+def list_stacks(account: Account, call: Call) -> Json:
+    ours = {"StackName": account.outputs["StackName"], "TemplateDescription": description()}
+    listed = (
+        {"StackStatus": "CREATE_COMPLETE", "CreationTime": moment(account.opened)} | one
+        for one in (ours, *account.other_stacks)
+    )
+    wanted = call.params.get("StackStatusFilter")
+    return {"StackSummaries": [stack for stack in listed if not wanted or stack["StackStatus"] in wanted]}
 
 
 @answers("cloudtrail", "LookupEvents")

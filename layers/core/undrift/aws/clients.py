@@ -103,29 +103,7 @@ class Aws:
 
     def side_by_side(self, read: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
         """For reads that do not share a rate limit. Raises if any fails."""
-        if min(self._threads, len(jobs)) <= 1:
-            return list(map(read, jobs))
-        from concurrent.futures import Future
-
-        # multiprocessing's pool needs /dev/shm, which Lambda lacks. Ctrl-C would wait for an executor's threads.
-        futures: list[Future[R]] = [Future() for _ in jobs]
-        waiting = deque(zip(jobs, futures, strict=True))
-
-        def work() -> None:
-            with suppress(IndexError):
-                while True:
-                    job, future = waiting.popleft()
-                    try:
-                        future.set_result(read(job))
-                    except BaseException as error:
-                        future.set_exception(error)
-
-        for _ in range(min(self._threads, len(jobs))):
-            threading.Thread(target=work, daemon=True).start()
-        try:
-            return [future.result() for future in futures]
-        finally:
-            waiting.clear()
+        return side_by_side(read, jobs, self._threads)
 
     def _pace(self, operation: str) -> None:
         if operation in SPACING:
@@ -135,6 +113,32 @@ class Aws:
                 self._free_at[operation] = start + SPACING[operation]
             if start > now:
                 self.clock.sleep(start - now)
+
+
+def side_by_side(read: Callable[[T], R], jobs: Sequence[T], threads: int) -> list[R]:
+    if min(threads, len(jobs)) <= 1:
+        return list(map(read, jobs))
+    from concurrent.futures import Future
+
+    # multiprocessing's pool needs /dev/shm, which Lambda lacks. Ctrl-C would wait for an executor's threads.
+    futures: list[Future[R]] = [Future() for _ in jobs]
+    waiting = deque(zip(jobs, futures, strict=True))
+
+    def work() -> None:
+        with suppress(IndexError):
+            while True:
+                job, future = waiting.popleft()
+                try:
+                    future.set_result(read(job))
+                except BaseException as error:
+                    future.set_exception(error)
+
+    for _ in range(min(threads, len(jobs))):
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        return [future.result() for future in futures]
+    finally:
+        waiting.clear()
 
 
 def batches(values: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -1,0 +1,1 @@
+"""`--profiles` and `--regions`: one command that only reads, put to many deployments."""
