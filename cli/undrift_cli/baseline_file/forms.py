@@ -11,12 +11,15 @@ from pydantic.json_schema import models_json_schema
 from pydantic_core import PydanticCustomError
 
 from undrift.aws.clients import Json
-from undrift.kinds.base import Item, Kind, Section, Shape
+from undrift.kinds.base import EDITION, Item, Kind, Section, Shape
 from undrift.kinds.registry import all_kinds
+from undrift.model.incident import HOLDS
 from undrift.model.resource import Mode
 
 VERSION = 1
 NONE = "none"
+HOLD_NAMES = tuple(sorted(reason.value for reason in HOLDS))
+REVISION = "Set by export. Import merges the file's edits with the revisions since this one."
 
 # An editor's YAML parser sees a number in `443` and a boolean in `true`. undrift's sees text.
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
@@ -88,7 +91,21 @@ class PolicyForm(Form):
 
 
 class ResourceForm(PolicyForm):
-    revision: int = Field(default=0, ge=0, description="Set by export. Import refuses a stale one.")
+    revision: int = Field(default=0, ge=0, description=REVISION)
+    held: dict[str, Annotated[Literal[HOLD_NAMES], LOWER]] = Field(  # type: ignore[valid-type]
+        default={}, description="Drift that stays until someone runs fix or accept, by section/key, with why."
+    )
+
+
+class ScopeForm(Form):
+    """An adopted cluster or VPC, with the policy that its newcomers get."""
+
+    blank_is_absent = False
+
+    revision: int = Field(default=0, ge=0, description=REVISION)
+    mode: Annotated[Mode, LOWER] = Mode.CONSOLE
+    trust: Texts = Field(default=[], description="IAM roles and users whose changes the baseline follows.")
+    edition: int = Field(default=EDITION, ge=1, le=EDITION, description="Set by export until adopt --extend.")
 
 
 class FileForm(Form):
@@ -96,6 +113,8 @@ class FileForm(Form):
 
     version: int = Field(default=VERSION, ge=1, le=VERSION)
     defaults: PolicyForm = PolicyForm()
+    scopes: dict[str, ScopeForm] = Field(default={}, description="By cluster/NAME, or by a VPC's id.")
+    forgotten: Texts = Field(default=[], description="Resources that no sweep may adopt.")
     resources: dict[str, Any] = {}  # Each is checked by its kind's form.
 
 

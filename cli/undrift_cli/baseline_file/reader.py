@@ -1,5 +1,6 @@
 """Reading a baseline file. Whatever is refused is refused with its line."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,15 +10,31 @@ from pydantic import ValidationError
 
 from undrift.kinds.base import Item, Kind, Section, Shape
 from undrift.kinds.registry import all_kinds, find_kind, kind_of
+from undrift.model.incident import Reason
 from undrift.model.resource import Baseline, Items, Policy, Refused, section_of
+from undrift.model.scope import Scope, cluster_scope
 from undrift.operations.trust import check_trust
 from undrift_cli.baseline_file import tree
-from undrift_cli.baseline_file.forms import VERSION, FileForm, Form, PolicyForm, fields, fold, resource_form, unknown
+from undrift_cli.baseline_file.forms import (
+    VERSION,
+    FileForm,
+    Form,
+    PolicyForm,
+    ScopeForm,
+    fields,
+    fold,
+    resource_form,
+    unknown,
+)
 from undrift_cli.baseline_file.tree import Fault, Map, Seq
 
 F = TypeVar("F", bound=Form)
 MAX_PATTERN = 300
 MAX_CAUSE = 500
+MAX_SCOPES = 1000
+MAX_FORGOTTEN = 100_000
+MAX_HELD = 2500
+SCOPE = "scope "  # A VPC can be both a scope and a resource.
 EXPECTED = {
     "model_type": "expected keys with values",
     "dict_type": "expected keys with values, or {} for none",
@@ -32,11 +49,13 @@ EXPECTED = {
 class BaselineFile(NamedTuple):
     path: Path
     baselines: list[Baseline]
-    lines: dict[str, dict[str, int]]  # By resource, then by item, section, "revision", or "" for the resource.
+    lines: dict[str, dict[str, int]]  # By resource or scope, then by item, section, "revision", or "" for the whole.
+    scopes: dict[str, Scope]
+    forgotten: list[str]
 
     def locate(self, refusal: Refused) -> str:
         """A refusal of one of these baselines, as `file:line: cause`."""
-        lines = self.lines.get(refusal.resource, {})
+        lines = self.lines.get(refusal.resource) or self.lines.get(f"{SCOPE}{refusal.resource}", {})
         line = lines.get(refusal.ref) or lines.get(section_of(refusal.ref)) or lines.get("")
         return f"{self.path}:{line}: {refusal}" if line else f"{self.path}: {refusal}"
 
@@ -87,7 +106,7 @@ def _file(path: Path, root: _Spot) -> BaselineFile:
     every_section = sorted({name for kind in all_kinds() for name in kind.section_names})
     defaults = _policy(form.defaults, root.at("defaults"), every_section, Policy())
     inherited = {kind: _narrowed(defaults, kind.section_names) for kind in all_kinds()}
-    found, resources = BaselineFile(path, [], {}), root.at("resources")
+    found, resources = BaselineFile(path, [], {}, {}, []), root.at("resources")
     for typed in form.resources:
         spot, resource = resources.at(typed), _resource_id(typed)
         if resource in found.lines:
@@ -98,7 +117,42 @@ def _file(path: Path, root: _Spot) -> BaselineFile:
             raise Fault(spot.line, str(refusal)) from None
         baseline, found.lines[resource] = _baseline(resource, kind, spot, inherited[kind])
         found.baselines.append(baseline)
+    _read_scopes(found, form, root.at("scopes"), defaults)
+    _read_forgotten(found, form, root.at("forgotten"))
     return found
+
+
+def _read_scopes(found: BaselineFile, form: FileForm, where: _Spot, defaults: Policy) -> None:
+    if len(form.scopes) > MAX_SCOPES:
+        raise Fault(where.line, f"more than {MAX_SCOPES:,} scopes; split the file")
+    for typed, given in form.scopes.items():
+        spot = where.at(typed)
+        if match := re.fullmatch(
+            r"(?:arn:\S+:)?cluster/([0-9a-z][\w-]{0,99})", typed.strip(), re.ASCII | re.IGNORECASE
+        ):
+            name = cluster_scope(match[1])
+        elif not re.fullmatch(r"vpc-[0-9a-f]{8,17}", name := typed.strip().lower()):
+            raise Fault(spot.line, f"{typed!r} is not a scope: write cluster/NAME, or a VPC's id")
+        if name in found.scopes:
+            raise Fault(spot.line, f"{name} is already on line {found.lines[SCOPE + name]['']}")
+        policy = _policy(given, spot, (), Policy(defaults.mode, defaults.trust))
+        found.scopes[name] = Scope(policy, edition=given.edition, revision=given.revision)
+        found.lines[SCOPE + name] = {"": spot.line}
+
+
+def _read_forgotten(found: BaselineFile, form: FileForm, where: _Spot) -> None:
+    if len(form.forgotten) > MAX_FORGOTTEN:
+        raise Fault(where.line, f"more than {MAX_FORGOTTEN:,} forgotten resources; split the file")
+    resources = [_resource_id(typed) for typed in form.forgotten]
+    for number, resource in enumerate(resources):
+        try:
+            kind_of(resource)
+        except Refused as refusal:
+            raise Fault(where.at(number).line, str(refusal)) from None
+        if resource in found.lines:
+            guarded = found.lines[resource][""]
+            raise Fault(where.at(number).line, f"{resource} is forgotten here, and has a baseline on line {guarded}")
+    found.forgotten.extend(dict.fromkeys(resources))
 
 
 def _resource_id(typed: str) -> str:
@@ -144,7 +198,23 @@ def _baseline(resource: str, kind: Kind, spot: _Spot, defaults: Policy) -> tuple
                 pins.append(ref)
     policy = _policy(form, spot, kind.section_names, defaults)
     names = tuple(section.name for section in sections)
-    return Baseline(resource, names, items, policy, form.revision, tuple(sorted(pins)), notes), lines
+    held = _held(form.held, spot.at("held"), kind.section_names)
+    return Baseline(resource, names, items, policy, form.revision, tuple(sorted(pins)), notes, held=held), lines
+
+
+def _held(given: dict[str, Any], spot: _Spot, sections: Collection[str]) -> dict[str, Reason]:
+    if len(given) > MAX_HELD:
+        raise Fault(spot.line, f"more than {MAX_HELD:,} held items")
+    held = {}
+    for typed, reason in given.items():
+        head, _, key = typed.partition("/")
+        try:
+            if not key:
+                raise Refused(f"{typed!r} is not an item: write section/key, as `undrift check` prints it")
+            held[f"{_section(head, sections)}/{key}"] = Reason(reason)
+        except Refused as refusal:
+            raise Fault(spot.at(typed).line, str(refusal)) from None
+    return held
 
 
 def _items(section: Section, given: Any, spot: _Spot) -> Iterator[tuple[Item, bool, int]]:
@@ -160,7 +230,7 @@ def _items(section: Section, given: Any, spot: _Spot) -> Iterator[tuple[Item, bo
         yield section.item(**values), pinned, spot.line if step is None else spot.value.lines[step]
 
 
-def _policy(form: PolicyForm, spot: _Spot, sections: Collection[str], defaults: Policy) -> Policy:
+def _policy(form: PolicyForm | ScopeForm, spot: _Spot, sections: Collection[str], defaults: Policy) -> Policy:
     def checked(name: str, check: Any, otherwise: tuple[str, ...]) -> tuple[str, ...]:
         if name not in form.model_fields_set:
             return otherwise

@@ -1,15 +1,17 @@
 """Writing baselines for Git: one item a line, in an order that never changes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import FieldInfo
 
+from undrift.alerts.names import names_in
 from undrift.aws.clients import Json
-from undrift.kinds.base import Item, Section, Shape
+from undrift.kinds.base import EDITION, Item, Section, Shape
 from undrift.kinds.registry import kind_of
 from undrift.model.resource import Baseline, within
+from undrift.model.scope import Scope
 from undrift_cli.baseline_file.forms import NONE, VERSION, fields
 
 # Text that every YAML parser takes for text, inside braces too: words, ids, IPv4 CIDRs and port ranges.
@@ -21,31 +23,70 @@ SURVIVES = re.compile(r"0|[1-9][0-9]{0,8}|true|false")
 LEADING = ("number", "action", "protocol", "ports", "icmp_type", "icmp_code")
 
 
-def document(baselines: Iterable[Baseline]) -> Json:
+def document(
+    baselines: Iterable[Baseline], scopes: Mapping[str, Scope] | None = None, forgotten: Iterable[str] = ()
+) -> Json:
     """What `dump` writes, as plain data."""
     ordered = sorted(baselines, key=lambda baseline: baseline.resource)
-    return {"version": VERSION, "resources": {baseline.resource: _resource(baseline) for baseline in ordered}}
+    more = {
+        "scopes": {name: _scope(scope) for name, scope in sorted((scopes or {}).items())},
+        "forgotten": sorted(forgotten),
+    }
+    resources = {baseline.resource: _resource(baseline) for baseline in ordered}
+    return {"version": VERSION, **{key: value for key, value in more.items() if value}, "resources": resources}
 
 
-def dump(baselines: Iterable[Baseline]) -> str:
-    resources = document(baselines)["resources"]
-    lines = [f"version: {VERSION}", "resources:" if resources else "resources: {}"]
-    for resource, body in resources.items():
-        lines.append(f"  {_text(resource)}:")
-        sections = {section.name: section.shape for section in kind_of(resource).sections}
-        for key, value in body.items():
-            if value and sections.get(key) is Shape.LIST:
-                lines += [f"    {key}:", *(f"      - {_inline(item)}" for item in value)]
-            elif value and sections.get(key) is Shape.MAP:
-                lines += [f"    {key}:", *(f"      {_text(name)}: {_inline(item)}" for name, item in value.items())]
-            else:
-                lines.append(f"    {key}: {_inline(value)}")
+def dump(
+    baselines: Iterable[Baseline],
+    scopes: Mapping[str, Scope] | None = None,
+    forgotten: Iterable[str] = (),
+    names: dict[str, str] | None = None,
+) -> str:
+    """`names` become comments beside their ids."""
+
+    def remarked(line: str, about: str) -> str:
+        said = names_in([about], names) if names else ""
+        return f"{line}  # {said}" if said else line
+
+    whole, lines = document(baselines, scopes, forgotten), [f"version: {VERSION}"]
+    if "scopes" in whole:
+        lines += [
+            "scopes:",
+            *(remarked(f"  {_text(name)}: {_inline(its)}", name) for name, its in whole["scopes"].items()),
+        ]
+    if "forgotten" in whole:
+        lines += ["forgotten:", *(remarked(f"  - {_text(resource)}", resource) for resource in whole["forgotten"])]
+    lines.append("resources:" if whole["resources"] else "resources: {}")
+    for resource, body in whole["resources"].items():
+        lines.append(remarked(f"  {_text(resource)}:", resource))
+        lines += (remarked(line, line) for line in _body(resource, body))
     return "\n".join([*lines, ""])
+
+
+def _body(resource: str, body: Json) -> Iterator[str]:
+    shapes = {section.name: section.shape for section in kind_of(resource).sections} | {"held": Shape.MAP}
+    for key, value in body.items():
+        if value and shapes.get(key) is Shape.LIST:
+            yield from (f"    {key}:", *(f"      - {_inline(item)}" for item in value))
+        elif value and shapes.get(key) is Shape.MAP:
+            yield from (f"    {key}:", *(f"      {_text(name)}: {_inline(item)}" for name, item in value.items()))
+        else:
+            yield f"    {key}: {_inline(value)}"
+
+
+def _scope(scope: Scope) -> Json:
+    given = {"trust": list(scope.policy.trust), "edition": scope.edition if scope.edition < EDITION else None}
+    return {"revision": scope.revision, "mode": scope.policy.mode.value} | {k: v for k, v in given.items() if v}
 
 
 def _resource(baseline: Baseline) -> Json:
     policy = baseline.policy
-    given = {"trust": list(policy.trust), "unlisted": dict.fromkeys(policy.keep, "keep"), "ignore": list(policy.ignore)}
+    given = {
+        "trust": list(policy.trust),
+        "unlisted": dict.fromkeys(policy.keep, "keep"),
+        "ignore": list(policy.ignore),
+        "held": {ref: reason.value for ref, reason in sorted(baseline.held.items())},
+    }
     guarded = [section for section in kind_of(baseline.resource).sections if section.name in baseline.sections]
     return {
         "revision": baseline.revision,

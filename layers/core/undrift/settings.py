@@ -20,6 +20,9 @@ class Settings(Struct, frozen=True, rename="pascal"):
     email_topic_arn: str = ""
     central_topic_arn: str = ""
     dead_letter_queue_url: str = ""
+    guard_clusters: str = ""
+    trust: str = ""  # This and the mode are given to the clusters that those select, when they are adopted.
+    mode: str = "protect"
 
     @classmethod
     def from_outputs(cls, outputs: Mapping[str, str]) -> "Settings":

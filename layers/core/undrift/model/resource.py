@@ -120,6 +120,7 @@ class Baseline(Struct, frozen=True, omit_defaults=True):
     unapplied: dict[str, str | None] = {}  # The live values that this import asked to change.
     held: dict[str, Reason] = {}  # The drift that the revision `held_at` came with. The next pass holds it.
     held_at: int = 0
+    enrolled_at: float = 0  # When `GuardClusters` adopted it, until an import replaces what that stored.
     unvouched: tuple[str, ...] = ()  # As `Arrival.unknown`, of a resource that is guarded in all else.
     earlier: tuple[Earlier, ...] = ()  # The latest revisions, oldest first, so that `import` can merge.
 

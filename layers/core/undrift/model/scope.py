@@ -1,10 +1,12 @@
 """What `--vpc` or `--cluster` has adopted. A scope's name is a VPC's id, or `cluster/NAME`."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from undrift.model.resource import Policy
 
 CLUSTER = "cluster/"
+MAX_EARLIER = 20
 EVERYTHING = "*"  # What `pause --all` covers.
 
 
@@ -19,6 +21,14 @@ class Scope(Struct, frozen=True, omit_defaults=True):
     members: tuple[str, ...] = ()
     waiting: dict[str, Newcomer] = {}
     edition: int = 1  # It covers the kinds of this edition, and of earlier ones.
+    revision: int = 1  # Of its policy.
+    earlier: dict[int, Policy] = {}  # The latest ones, by revision, so that `import` can merge.
+
+    def under(self, policy: Policy) -> "Scope":
+        if policy == self.policy:
+            return self
+        earlier = {n: old for n, old in self.earlier.items() if n > self.revision - MAX_EARLIER}
+        return replace(self, policy=policy, revision=self.revision + 1, earlier=earlier | {self.revision: self.policy})
 
 
 def cluster_scope(name: str) -> str:

@@ -9,7 +9,7 @@ from undrift.controller.follow import holders, rivals, will_guard
 from undrift.controller.runtime import Runtime
 from undrift.kinds.registry import by_kind, kind_of
 from undrift.model import timers
-from undrift.model.incident import State
+from undrift.model.incident import Reason, State
 from undrift.model.resource import (
     NEW_POLICY,
     Baseline,
@@ -21,6 +21,7 @@ from undrift.model.resource import (
     Policy,
     Refused,
     key_of,
+    section_of,
 )
 from undrift.model.status import Guard, ResourceStatus
 from undrift.operations.commit import Revision
@@ -32,6 +33,7 @@ from undrift.storage.table import pack
 # With its status and open incidents, a baseline must fit one 400 KB table item.
 MAX_ITEMS = 2500
 MAX_PACKED_BYTES = 100_000
+MOVING_IN = 24 * 60 * 60  # A new stack gets the file of the one that it replaces within this.
 
 
 def adopt(
@@ -96,19 +98,21 @@ def import_baselines(
     news = []
     for baseline in baselines:
         stored = guards[baseline.resource].baseline if baseline.resource in guards else None
-        if stored and _canonical(stored) == _canonical(baseline):
+        elsewhere = is_from_elsewhere(baseline, guards.get(baseline.resource))
+        if stored and _canonical(stored) == _canonical(baseline) and not elsewhere:  # That brings its revision.
             continue
-        if stored and baseline.revision not in (0, stored.revision):
+        if stored and baseline.revision not in (0, stored.revision) and not elsewhere:
             raise Refused(
                 f"revision {baseline.revision} is stale: the stored baseline is at {stored.revision}. Export it again",
                 baseline.resource,
                 "revision",
             )
-        news.append(_canonical(baseline))
+        news.append((baseline, elsewhere))
 
-    lives, revisions = read_existing(runtime, [baseline.resource for baseline in news], progress), []
+    lives, revisions = read_existing(runtime, [baseline.resource for baseline, _ in news], progress), []
     now, forgotten = runtime.clock.now(), runtime.scopes.forgotten()
-    for baseline in news:
+    for given, elsewhere in news:
+        baseline = _canonical(given)
         live, guard = lives[baseline.resource], guards.get(baseline.resource)
         try:
             _check_form(baseline)
@@ -117,12 +121,48 @@ def import_baselines(
             raise Refused(str(refusal), baseline.resource, refusal.ref) from None
         stamped = replace(baseline, imported_at=now, unapplied=_unapplied(baseline, guard, live))
         if guard:
-            revisions += _revised(
-                guard, replace(stamped, vpc=live.vpc, names=live.names, born=live.born), State.IMPORTED
-            )
+            stamped = replace(stamped, vpc=live.vpc, names=live.names, born=live.born)
+            (revision,) = _revised(guard, stamped, State.IMPORTED)
         else:
-            revisions.append(_first(stamped, live, records.get(live.resource), State.IMPORTED, forgotten, now))
+            revision = _first(stamped, live, records.get(live.resource), State.IMPORTED, forgotten, now)
+        revisions.append(_carrying(revision, given, live, elsewhere))
     return checked(runtime, revisions)
+
+
+def is_from_elsewhere(given: Baseline, guard: Guard | None) -> bool:
+    """Whether it was exported before a time in which nothing guarded the resource, as by an earlier stack.
+
+    `GuardClusters` may have adopted the resource before the import came.
+    """
+    if guard is None:
+        return bool(given.revision)
+    return bool(guard.baseline.enrolled_at) and given.revision > guard.baseline.revision
+
+
+def _carrying(revision: Revision, given: Baseline, live: Live, elsewhere: bool) -> Revision:
+    """With the file's holds. One from elsewhere keeps its revision, so that the same file can be imported again."""
+    assert revision.new
+    new, old, kind = revision.new.baseline, revision.old, kind_of(given.resource)
+    held = (old.owed_holds if old else {}) | given.held
+    # Two tables' revisions can have one number, so the file for a newly enrolled resource may be from elsewhere too.
+    if elsewhere or (given.revision and old and new.imported_at < old.baseline.enrolled_at + MOVING_IN):
+        # Nobody followed trusted callers meanwhile, so any difference may be a deploy's.
+        drifts = differences(new, live, new.sections)
+        enforced = (drift.ref for drift in drifts if drift.pinned or new.policy.mode is Mode.ENFORCE)
+        held = dict.fromkeys(enforced, Reason.STALE) | held
+    held = {ref: reason for ref, reason in held.items() if section_of(ref) in new.sections}
+    kept_out = {*(ref for ref, why in held.items() if why is Reason.NEWCOMER), *(old.baseline.unvouched if old else ())}
+    unlisted = (ref for ref in kept_out - new.items.keys() if section_of(ref) in new.sections)
+    number = max(new.revision, given.revision if elsewhere else 0)
+    new = replace(
+        new,
+        revision=number,
+        held=held,
+        held_at=number if held else 0,
+        unvouched=tuple(sorted(ref for ref in unlisted if kind.section(ref).listed_only)),
+    )
+    status = revision.new.status if old else replace(revision.new.status, revision=number)
+    return replace(revision, new=replace(revision.new, baseline=new, status=status))
 
 
 Taken = dict[str, tuple[Guard, dict[str, str | None], Items]]  # By resource: its record, its edits and their notes.
@@ -267,7 +307,7 @@ def _first(
 def _revised(guard: Guard, baseline: Baseline, state: State) -> list[Revision]:
     if baseline == guard.baseline:
         return []
-    new = replace(guard, baseline=replace(baseline, revision=guard.baseline.revision + 1))
+    new = replace(guard, baseline=baseline.succeeding(guard.baseline))
     return [Revision(guard, new, state, _policy_text(baseline.policy))]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from undrift.controller.runtime import Runtime
 from undrift.kinds.base import EDITION
 from undrift.kinds.registry import kind_of
@@ -32,10 +34,11 @@ def remember(
 ) -> None:
     """After an adoption. As for a resource, what is not given of the policy stays."""
     old = runtime.scopes.get(scope)
-    known = old or Scope(NEW_POLICY, edition=EDITION)
+    known = old or Scope(with_policy(NEW_POLICY, mode, trust), edition=EDITION)
     waiting = {resource: newcomer for resource, newcomer in known.waiting.items() if resource not in members}
     edition = EDITION if extend else known.edition
-    new = Scope(with_policy(known.policy, mode, trust), tuple(sorted({*known.members, *members})), waiting, edition)
+    new = replace(known, members=tuple(sorted({*known.members, *members})), waiting=waiting, edition=edition)
+    new = new.under(with_policy(known.policy, mode, trust))
     if new != old:
         runtime.scopes.put(scope, new)
 

@@ -1,10 +1,11 @@
 """Adopted clusters and VPCs, and the resources that were forgotten on purpose."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from undrift.aws.clients import Json
+from undrift.aws.clients import Json, batches
 from undrift.model.scope import Scope
-from undrift.storage.table import ConditionFailed, Table, expressions, row, unpack
+from undrift.storage.table import ConditionFailed, Table, expressions, key, row, unpack
 
 SCOPES = "scope"
 FORGOTTEN = "forgotten"
@@ -37,6 +38,14 @@ class Scopes:
         else:
             self.table.save(SCOPES, name, scope)
 
+    def add(self, name: str, scope: Scope) -> bool:
+        """False if someone else was first."""
+        try:
+            self.table.write("PutItem", Item=row(SCOPES, name, scope), **expressions("", "attribute_not_exists(pk)"))
+        except ConditionFailed:
+            return False
+        return True
+
     def version(self, name: str) -> Version | None:
         item = self.table.get(SCOPES, name)
         return Version(name, unpack(item["body"], Scope), item["body"]) if item else None
@@ -56,3 +65,13 @@ class Scopes:
 
     def was_forgotten(self, resource: str) -> bool:
         return self.table.get(FORGOTTEN, resource) is not None
+
+    def mark_forgotten(self, resources: Iterable[str], forgotten: bool = True) -> None:
+        """For those that this table has never guarded. A transaction takes 100 actions."""
+        for batch in batches(resources, 100):
+            self.table.transact(
+                [
+                    {"Put": {"Item": row(FORGOTTEN, one, 0)}} if forgotten else {"Delete": {"Key": key(FORGOTTEN, one)}}
+                    for one in batch
+                ]
+            )
