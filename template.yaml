@@ -4,6 +4,25 @@ Transform: AWS::Serverless-2016-10-31
 Description: undrift reverts console edits to the AWS resources that an EKS cluster depends on.
 
 Parameters:
+  GuardClusters:
+    Description: The clusters to guard, now and as they appear. Names, tag:KEY=VALUE or *, separated by commas.
+    Type: String
+    Default: ""
+    MaxLength: 1000  # A function's variables take 4 KB in all.
+    AllowedPattern: ^$|^ *(\*|[0-9A-Za-z][\w-]*|tag:[^,=]+=[^,]*) *(, *(\*|[0-9A-Za-z][\w-]*|tag:[^,=]+=[^,]*) *)*$
+    ConstraintDescription: must be clusters' names, tag:KEY=VALUE or *, separated by commas
+  Trust:
+    Description: The IAM roles and users whose changes to those clusters are followed, separated by commas.
+    Type: String
+    Default: ""
+    MaxLength: 1500
+    AllowedPattern: ^$|^ *arn:[a-z*-]+:iam::[0-9*]+:(role|user)/[\w+=.@/*?-]+ *(, *arn:[a-z*-]+:iam::[0-9*]+:(role|user)/[\w+=.@/*?-]+ *)*$
+    ConstraintDescription: must be the ARNs of IAM roles or users, separated by commas
+  Mode:
+    Description: The mode that those clusters are adopted in.
+    Type: String
+    Default: protect
+    AllowedValues: [alert, console, protect, enforce]
   AlertEmail:
     Description: An address to e-mail alerts to. It must confirm the subscription.
     Type: String
@@ -58,6 +77,8 @@ Parameters:
 
 Conditions:
   CanRepair: !Equals [!Ref ReadOnly, "false"]
+  GuardsClusters: !Not [!Equals [!Ref GuardClusters, ""]]
+  HasTrust: !Not [!Equals [!Ref Trust, ""]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
   HasCentralTopic: !Not [!Equals [!Ref CentralTopicArn, ""]]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
@@ -179,8 +200,9 @@ Mappings:
         - sns:GetTopicAttributes
         - sns:ListSubscriptionsByTopic
         - sqs:GetQueueAttributes
-      # An organisation's trail belongs to another account.
+      # An organisation's trail belongs to another account, and a listing has no resource.
       Trails:
+        - cloudformation:ListStacks
         - cloudtrail:DescribeTrails
         - cloudtrail:GetEventSelectors
         - cloudtrail:GetTrailStatus
@@ -204,6 +226,9 @@ Globals:
         UNDRIFT_RETENTION_DAYS: !Ref RetentionDays
         UNDRIFT_READ_ONLY: !Ref ReadOnly
         UNDRIFT_CENTRAL_TOPIC_ARN: !Ref CentralTopicArn
+        UNDRIFT_GUARD_CLUSTERS: !Ref GuardClusters
+        UNDRIFT_TRUST: !Ref Trust
+        UNDRIFT_MODE: !Ref Mode
 
 Resources:
   # State
@@ -1299,6 +1324,14 @@ Outputs:
     Value: !Ref RetentionDays
   ReadOnly:
     Value: !Ref ReadOnly
+  GuardClusters:
+    Condition: GuardsClusters
+    Value: !Ref GuardClusters
+  Trust:
+    Condition: HasTrust
+    Value: !Ref Trust
+  Mode:
+    Value: !Ref Mode
   ViewerPolicyArn:
     Value: !Ref ViewerPolicy
   OnCallPolicyArn:

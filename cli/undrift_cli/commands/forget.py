@@ -1,7 +1,10 @@
 """`forget`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
+from undrift.controller.runtime import Runtime
 from undrift.operations import baselines, scopes
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
@@ -22,7 +25,16 @@ def forget(cli: Writing, which: Which) -> Exit:
         baselines.forget(release.guards.values()),
         idle="nothing is guarded but what is shared" if release.spared else "nothing is guarded",
         also=[f"Sweeps will stop adopting newcomers in {scope_name(name)}." for name in release.scopes],
-        around=changing_scopes(runtime, release.scopes, partial(scopes.drop, runtime, release.scopes)),
+        around=_ending_scopes(runtime, release.scopes),
         more={"spared": release.spared},
     )
     return Exit.FINE
+
+
+@contextmanager
+def _ending_scopes(runtime: Runtime, names: list[str]) -> Iterator[None]:
+    """Until a cluster is marked as forgotten, `GuardClusters` may give it a scope again."""
+    with changing_scopes(runtime, names, partial(scopes.drop, runtime, names)):
+        yield
+    if runtime.settings.guard_clusters:
+        scopes.drop(runtime, names)

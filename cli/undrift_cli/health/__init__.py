@@ -8,7 +8,7 @@ from botocore.parsers import ResponseParserError
 from undrift.aws.clients import error_code, is_transient
 from undrift.model.resource import Refused
 from undrift_cli.errors import explain
-from undrift_cli.health import alarms, channels, records, rules, stack
+from undrift_cli.health import alarms, channels, clusters, records, rules, stack
 from undrift_cli.health.stack import denied_reads, sweep_health
 from undrift_cli.health.verdict import Health, restore
 from undrift_cli.invocation import Deployed
@@ -21,6 +21,7 @@ CHECKS: dict[str, Callable[[Deployed], Health]] = {
     "rules": rules.check,
     "sweep": stack.sweep,
     "reads": stack.reads,
+    "clusters": clusters.check,
     "rechecks": stack.rechecks,
     "dead letters": stack.dead_letters,
     "subscribers": channels.subscribers,

@@ -103,6 +103,28 @@ def test_a_sweep_reads_every_kind_through_the_cut_models(stack):
     assert stack.dead_letters() == []
 
 
+def test_with_guard_clusters_a_deploy_is_all_it_takes(emulator):
+    stack = emulator.deploy("hands-off", GuardClusters="demo", Trust="arn:aws:iam::123456789012:role/terraform")
+    ec2, table = stack.watched.client("ec2"), stack.watched.estate.private_route_table
+
+    def destinations():
+        (found,) = ec2.describe_route_tables(RouteTableIds=[table])["RouteTables"]
+        return {route["DestinationCidrBlock"] for route in found["Routes"]}
+
+    stack.invoke(triggers.scheduled("", time.time()))
+    assert eventually(lambda: stack.runtime.scopes.get("cluster/demo")).policy.mode == "protect"
+    stack.watched.events.clear()
+    ec2.delete_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0")
+    assert "0.0.0.0/0" not in destinations()
+
+    stack.forward_console_events()
+
+    eventually(lambda: "0.0.0.0/0" in destinations())
+    eventually(lambda: State.REVERTED in states(stack, table))
+    assert stack.dead_letters() == []
+    emulator.sam("delete", "--stack-name", "hands-off", "--no-prompts")  # It would go on guarding the others' account.
+
+
 def test_a_poison_event_becomes_a_dead_letter(stack):
     poison = triggers.scheduled("", time.time()) | {"detail-type": "AWS API Call via CloudTrail", "detail": {}}
     stack.invoke(poison)

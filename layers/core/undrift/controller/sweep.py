@@ -17,7 +17,7 @@ from undrift.model import timers
 from undrift.model.incident import Incident, Reason, State
 from undrift.policy import protect
 from undrift.policy.due import next_due
-from undrift.storage.queue import Cover, Examine, ExtendPauses, Ping, Recheck, Reopen, Sweep
+from undrift.storage.queue import Cover, Enrol, Examine, ExtendPauses, Message, Ping, Recheck, Reopen, Sweep
 from undrift.storage.resources import decode
 from undrift.storage.sweeps import LastSweep, expect_ping, hand_on, queue_unread_for, save_sweep, take_over
 
@@ -61,9 +61,10 @@ def _tidy(runtime: Runtime, notices: list[Incident]) -> bool:
     queueing = True
     try:
         expect_ping(runtime.table, runtime.clock.now())
-        runtime.queue.send(
-            [Ping(), *map(Cover, runtime.scopes.names()), *([ExtendPauses()] if runtime.pauses.running() else [])]
-        )
+        messages: list[Message] = [Ping(), *map(Cover, runtime.scopes.names())]
+        messages += [ExtendPauses()] if runtime.pauses.running() else []
+        messages += [Enrol()] if runtime.settings.guard_clusters else []
+        runtime.queue.send(messages)
         if found := {sighting.cluster for sighting in runtime.sightings.all().values()}:
             runtime.queue.send(map(Examine, sorted(found - runtime.store.several(found).keys())))
     except Exception as error:  # With no queue, only sweeps empty the outbox.

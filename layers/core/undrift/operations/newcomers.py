@@ -23,7 +23,7 @@ def _record(resource: str, policy: Policy, scope: str = "") -> Guard:
 
 def watch(runtime: Runtime, made: Effect) -> list[str]:
     """Gives what a call has made a record, so that no later event about it is dropped. Returns its ids."""
-    if not runtime.scopes.names():
+    if not runtime.settings.guard_clusters and not runtime.scopes.names():
         return [] if made.among else [made.target]
     named = [r for kind in all_kinds() for r in kind.made_by(runtime.aws, made)] if made.among else [made.target]
     for resource in named:

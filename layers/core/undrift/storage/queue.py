@@ -54,11 +54,17 @@ class Examine(Struct, frozen=True, tag="examine", omit_defaults=True):
     cluster: str = ""
 
 
+class Enrol(Struct, frozen=True, tag="enrol", omit_defaults=True):
+    """Adopt this cluster if the stack's parameters select it. With no name, find those that they do."""
+
+    cluster: str = ""
+
+
 class Ping(Struct, frozen=True, tag="ping"):
     """Each sweep sends one, to learn whether the queue is being read."""
 
 
-Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate | Examine | Ping
+Message = Recheck | Sweep | Flush | Cover | ExtendPauses | Reopen | Locate | Examine | Enrol | Ping
 
 
 def decode(body: str) -> Message:
