@@ -14,7 +14,19 @@ from undrift.log import log
 from undrift.model import timers
 from undrift.model.event import Event
 from undrift.model.incident import State
-from undrift.storage.queue import Cover, Examine, ExtendPauses, Flush, Locate, Message, Ping, Recheck, Reopen, Sweep
+from undrift.storage.queue import (
+    Cover,
+    Enrol,
+    Examine,
+    ExtendPauses,
+    Flush,
+    Locate,
+    Message,
+    Ping,
+    Recheck,
+    Reopen,
+    Sweep,
+)
 from undrift.storage.sweeps import hear_ping
 
 MAX_QUICK_RETRIES = 4
@@ -104,6 +116,10 @@ def on_message(runtime: Runtime, message: Message, deadline: float) -> Counts:
             from undrift.operations.newcomers import cover  # Not needed for a repair.
 
             cover(runtime, scope)
+        case Enrol(cluster):
+            from undrift.operations.enrolment import on_enrol
+
+            return Counts(Failures=int(not on_enrol(runtime, cluster, deadline)))
         case ExtendPauses():
             from undrift.operations.commit import extend_pauses
 
