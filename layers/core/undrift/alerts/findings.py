@@ -94,7 +94,8 @@ def _where(places: Sequence[str], names: Names) -> str:
 def _paths(alike: Sequence[Finding], verb: str) -> str:
     ports: dict[str, list[str]] = defaultdict(list)
     for finding in alike:
-        ports[finding.subject[0].lower() + finding.subject[1:]] += finding.ports
+        title = finding.subject
+        ports[title[0].lower() + title[1:] if " to " in title else title] += finding.ports
     paths = [f"{title} ({_ports(its)})" for title, its in ports.items()]
     if len(paths) > 1:
         return f"traffic of cluster {alike[0].cluster} {verb}: {listed(paths)}"

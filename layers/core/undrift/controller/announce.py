@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from undrift.controller.naming import names_for
-from undrift.controller.outgoing import send_critical, send_now, send_with_burst
+from undrift.controller.outgoing import send_critical, send_in_a_moment, send_now, send_with_burst
 from undrift.controller.runtime import Runtime
 from undrift.impact.changes import findings_of, plain_findings
 from undrift.log import log
@@ -12,8 +12,7 @@ from undrift.model.incident import Impact, Incident, Reason, State
 from undrift.model.status import Guard, ResourceStatus
 from undrift.policy.incidents import is_news
 
-# What a pause held, what one command ends and what one sweep finds each go in one message, though some is critical.
-TOGETHER = (State.FIXED, State.RESOLVED, State.FOUND)
+ENDED_BY_PEOPLE = (State.FIXED, State.RESOLVED)
 
 
 def _analyse(runtime: Runtime, incident: Incident) -> Impact:
@@ -51,11 +50,11 @@ def announce_news(runtime: Runtime, status: ResourceStatus, now: float) -> None:
 
 def announce(runtime: Runtime, incident: Incident) -> None:
     """Once this returns, each topic has the alert or the outbox holds it."""
-    if (
-        incident.severity is Severity.CRITICAL
-        and incident.reason is not Reason.PAUSE
-        and incident.state not in TOGETHER
-    ):
+    # What a pause held and what one command ends each go in one message, though some of it may be critical.
+    together = incident.reason is Reason.PAUSE or incident.state in ENDED_BY_PEOPLE
+    if incident.state is State.FOUND:
+        send_in_a_moment(runtime, incident)
+    elif incident.severity is Severity.CRITICAL and not together:
         send_critical(runtime, incident)
     else:
         send_with_burst(runtime, incident)

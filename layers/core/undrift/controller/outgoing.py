@@ -25,6 +25,7 @@ CRITICAL = Pace("critical", 3, 8)  # With the queue's own delay, the rest are ou
 OTHERS = Pace("others", 3, 3)
 # A group is announced once it has been quiet for the first span, or has waited for the second.
 BURST = (10, 60)
+MOMENT = 2  # For the other findings of one examination, which one cause may have brought.
 TEARDOWN = (10, 20)  # Confirming a deletion has taken half of the minute within which it is announced.
 
 FLUSH_LEASE = 110
@@ -70,6 +71,13 @@ def send_critical(runtime: Runtime, incident: Incident) -> None:
         runtime.queue.send([Flush()], room_at - now)
     else:
         send_now(runtime, incident)
+
+
+def send_in_a_moment(runtime: Runtime, incident: Incident) -> None:
+    """In one message with whatever else is urgent by then."""
+    now = runtime.clock.now()
+    runtime.outbox.add(Waiting(incident, now, now + MOMENT))
+    runtime.queue.send([Flush()], MOMENT)
 
 
 def send_with_burst(runtime: Runtime, incident: Incident) -> None:
