@@ -87,7 +87,7 @@ def test_an_impact_opens_the_alert_and_the_rest_follow(incident):
 
 @pytest.mark.parametrize(
     ("detail", "standing"),
-    [(CHANGED_BACK, "Ended, and no longer broken"), (ALLOWED, "Accepted, and left broken"), ("It moved on.", "Ended")],
+    [(CHANGED_BACK, "Ended, and no longer broken"), (ALLOWED, "Accepted, not repaired"), ("It moved on.", "Ended")],
 )
 def test_the_end_of_an_outage_does_not_read_like_a_new_one_nor_its_acceptance_like_a_repair(incident, detail, standing):
     opened = compose([incident(State.ALERTED, impact=Impact(cut=(DNS,)))], PLACE)

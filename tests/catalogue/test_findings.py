@@ -45,7 +45,7 @@ def test_an_accepted_finding_is_clean_until_it_ends_and_no_longer(box, undrift):
     assert undrift("accept", "--finding", finding["id"], "--yes").status == 0
     sweep(box)
     assert (undrift("status").status, undrift("check").status) == (0, 0)
-    assert [each["headline"].split(":")[0] for each in announced(box)] == ["Accepted, and left broken"]
+    assert [each["headline"].split(":")[0] for each in announced(box)] == ["Accepted, not repaired"]
 
     box.set_health("demo", {}, "workers")
     sweep(box)

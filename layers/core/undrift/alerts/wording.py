@@ -150,13 +150,9 @@ def _harm_headline(incident: Incident, impact: Impact) -> str:
     exposed = first.kind is FindingKind.EXPOSURE if first else not impact.cut
     word = "exposed" if exposed else "broken" if not first or first.outage else "at risk"
     if _over(incident):  # Old news must not read like a new outage, and an accepted one must not read like a repair.
-        accepted = (
-            incident.state is State.FOLLOWED
-            or incident.detail == ALLOWED
-            or (is_finding(incident) and incident.operator)
-        )
+        accepted = incident.detail == ALLOWED or (is_finding(incident) and incident.operator)
         mended = incident.detail in (CHANGED_BACK, NO_LONGER_FOUND)
-        standing = f"Accepted, and left {word}" if accepted else f"Ended, and no longer {word}" if mended else "Ended"
+        standing = "Accepted, not repaired" if accepted else f"Ended, and no longer {word}" if mended else "Ended"
     elif incident.state is State.FIGHTING:
         standing = f"{word.capitalize()} on and off"
     else:
