@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from undrift.aws.clients import Aws
-from undrift.impact.names import baseline_name, label_of
+from undrift.impact.names import baseline_name, has_own_name, label_of, read_names
 from undrift.kinds.eks.base import described
 from undrift.kinds.registry import kind_of
 from undrift.model.incident import Incident
@@ -25,6 +26,17 @@ def incident_named(cli: Deployed, typed: str) -> Incident | None:
     if not (incident := cli.runtime.history.get(word)):
         raise Refused(f"there is no incident {typed!r} in {cli.here}; `undrift history` lists them")
     return incident
+
+
+def check_only_theirs(cli: Deployed, typed: Iterable[str], drifted: Iterable[tuple[str, str]]) -> None:
+    """An incident's id stands for its changes, and `accept` and `fix` take all of a resource's drift."""
+    named = [incident for word in typed if (incident := incident_named(cli, word))]
+    told = {(incident.resource, change.ref) for incident in named if incident.open for change in incident.changes}
+    for resource, ref in drifted:
+        if (resource, ref) not in told and any(incident.resource == resource for incident in named):
+            raise Refused(
+                f"{ref} of {resource} is no part of that incident; give the resource's id to take all its drift"
+            )
 
 
 class Aliases:
@@ -56,6 +68,9 @@ class Aliases:
         for resource, guard in self.cli.runtime.store.guards(newcomers=True).items():
             if not guard.baseline.arrival or guard.baseline.arrival.scope:
                 found[baseline_name(guard.baseline)].append(resource)
+        # Alerts call an untagged group, list or endpoint by its own name.
+        for resource, name in read_names(self.cli.aws, filter(has_own_name, found.pop("", []))).called.items():
+            found[name].append(resource)
         return found
 
     @cached_property

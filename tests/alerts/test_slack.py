@@ -103,7 +103,7 @@ def test_an_alert_that_someone_else_published_offers_no_other_command_or_link(in
     alert.incidents[0].link = "https://eu-west-1.console.aws.amazon.com.example.com/"
     words = shown(slack.post_for("", as_json(alert), PLACE).payload)
 
-    assert [part for part in ("echo", "put it back", "example.com") if part in words] == []
+    assert [part for part in ("echo", "make it again", "example.com") if part in words] == []
 
 
 @pytest.mark.parametrize("message", ["a test <!here>", '{"version": 2, "summary": "<!here>"}', '["<!here>"]'])

@@ -27,7 +27,7 @@ Role Admin in the console made it.
 undrift reverted it. The drift lasted 4 s.
     - egress/all 0.0.0.0/0
 
-Nothing needs doing. Only if the change was needed, put it back:
+Nothing needs doing. Only if the change was needed, to make it again:
     undrift undo 20270115-120000-0000000000000 --account 123456789012 --region eu-west-1
 
 RevokeSecurityGroupEgress by arn:aws:iam::123456789012:role/Admin, session console, from 203.0.113.10, \

@@ -189,3 +189,46 @@ def test_an_adoption_that_fails_is_counted_and_finished_by_the_next_sweep(box):
 
     sweep(box)
     assert box.estate.acl in box.runtime().scopes.get("cluster/demo").members
+
+
+def test_an_earlier_stacks_file_never_reverts_a_later_deploy(box, undrift, tag, tags_of, tmp_path):
+    acl, file = box.estate.acl, tmp_path / "baseline.yaml"
+    sweep(box)
+    file.write_text(undrift("export", acl).out)
+    redeploy(box)
+    tag(acl, "deploy", "role-terraform")
+    sweep(box)
+    box.advance(3 * 24 * 3600, sweeps=False)
+
+    assert [undrift(*words, "--yes").status for words in (("import", file), ("accept", acl))] == [0, 0]
+    undrift("import", file, "--yes").refused("again")
+    box.advance(1000, sweeps=False)
+    assert tags_of(acl)["team"] == "deploy"
+
+
+def test_a_cluster_that_an_operator_has_adopted_keeps_its_mode_for_newcomers(box, undrift):
+    assert undrift("adopt", "--vpc", box.estate.vpc, "--mode", "alert", "--yes").status == 0
+    sweep(box)
+
+    assert {scope.policy.mode for scope in box.runtime().scopes.all().values()} == {"alert"}
+
+
+def test_an_export_with_the_scope_of_a_cluster_that_is_gone_can_be_imported(box, undrift, tmp_path):
+    (file := tmp_path / "baseline.yaml").write_text(
+        "version: 1\nresources: {}\nscopes:\n  cluster/gone: {revision: 2, mode: alert}\n"
+    )
+
+    assert undrift("import", file, "--yes").status == 0
+    assert box.runtime().scopes.get("cluster/gone").policy.mode == "alert"
+
+
+def test_an_incidents_id_accepts_no_other_drift(box, undrift, group, tag):
+    scene = Scene(box)
+    tag(group, "data")
+    (tagged,) = scene.incidents(group)
+    scene.authorize(group, OPEN_SSH, caller="role-ci")
+    box.drain()
+
+    for verb in ("accept", "fix"):
+        undrift(verb, tagged.id, "--yes").refused("no part of that incident")
+    assert scene.drift(group).keys() == {"tags/team", OPEN_SSH}

@@ -7,6 +7,7 @@ import typer
 from undrift.controller.compare import compare
 from undrift.model.resource import Refused
 from undrift.operations import baselines, findings
+from undrift_cli.aliases import check_only_theirs
 from undrift_cli.diffs import finding_data, finding_line
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
@@ -28,6 +29,7 @@ def accept(
     guards = which.required().guards(cli)
     with cli.term.progress("Reading", len(guards)) as advance:
         found = list(compare(cli.aws, guards.values(), advance))
+    check_only_theirs(cli, which.ids or (), ((one.guard.resource, d.ref) for one in found for d in one.drift))
     revisions = baselines.accept(
         cli.runtime, [g for g, live, drift in found if drift or not live or g.baseline.arrival]
     )

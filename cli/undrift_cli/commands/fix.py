@@ -8,6 +8,7 @@ from undrift.alerts.phrases import count, listed
 from undrift.kinds.registry import kind_of
 from undrift.operations.fix import Ending, Job, plan_fix
 from undrift.policy.requests import FOLLOWING
+from undrift_cli.aliases import check_only_theirs
 from undrift_cli.errors import Exit
 from undrift_cli.invocation import Writing
 from undrift_cli.repairs import Force, run_repairs
@@ -19,6 +20,7 @@ def fix(cli: Writing, which: Which, force: Force = False) -> Exit:
     guards = which.required().guards(cli)
     with cli.term.progress("Reading", len(guards)) as advance:
         jobs, deleted, following = plan_fix(cli.runtime, guards.values(), advance)
+    check_only_theirs(cli, which.ids or (), ((job.resource, change.ref) for job in jobs for change in job.changes))
     for resource in deleted:
         cli.term.note(cli.suggest(f"{resource} was deleted. If it is meant to be gone", "forget", resource))
     for resource, refs in following.items():

@@ -93,9 +93,9 @@ class _Choices(NamedTuple):
     def repaired(self) -> list[Command]:
         undo = ("undo", self.incident.id)
         if not self.incident.impact:
-            return [self.other("Nothing needs doing. Only if the change was needed, put it back", *undo)]
+            return [self.other("Nothing needs doing. Only if the change was needed, to make it again", *undo)]
         confirm = self.on_it("Nothing needs doing now. To confirm", "check")
-        return [confirm, self.other("Only if that harm was meant, put the change back", *undo)]
+        return [confirm, self.other("Only if that harm was meant, to make the change again", *undo)]
 
     def left(self) -> list[Command]:
         """A change that does no known harm is likelier to be needed than not."""

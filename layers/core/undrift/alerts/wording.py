@@ -56,7 +56,7 @@ WHY_LEFT = {
     ),
     Reason.PENDING: "Not reverted yet: undrift cannot tell whether that is safe, and keeps trying.",
     Reason.NOT_FOLLOWED: "Not reverted, because the caller is trusted, but kept out of the baseline.",
-    Reason.FIX_ONLY: "Not reverted: the function has no right to write this. `fix` does, with yours.",
+    Reason.FIX_ONLY: "Not reverted: undrift has no right to write this. `fix` uses your credentials.",
     Reason.BRAKE: "Not reverted: the brake is on.",
     Reason.READ_ONLY: "Not reverted: this deployment is read-only.",
     Reason.PAUSE: "Not reverted: it was changed during a pause.",

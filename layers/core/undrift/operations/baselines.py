@@ -33,7 +33,6 @@ from undrift.storage.table import pack
 # With its status and open incidents, a baseline must fit one 400 KB table item.
 MAX_ITEMS = 2500
 MAX_PACKED_BYTES = 100_000
-MOVING_IN = 24 * 60 * 60  # A new stack gets the file of the one that it replaces within this.
 
 
 def adopt(
@@ -145,7 +144,8 @@ def _carrying(revision: Revision, given: Baseline, live: Live, elsewhere: bool) 
     new, old, kind = revision.new.baseline, revision.old, kind_of(given.resource)
     held = (old.owed_holds if old else {}) | given.held
     # Two tables' revisions can have one number, so the file for a newly enrolled resource may be from elsewhere too.
-    if elsewhere or (given.revision and old and new.imported_at < old.baseline.enrolled_at + MOVING_IN):
+    unsure = bool(given.revision and old and old.baseline.enrolled_at) and not elsewhere
+    if elsewhere or unsure:
         # Nobody followed trusted callers meanwhile, so any difference may be a deploy's.
         drifts = differences(new, live, new.sections)
         enforced = (drift.ref for drift in drifts if drift.pinned or new.policy.mode is Mode.ENFORCE)
@@ -157,6 +157,7 @@ def _carrying(revision: Revision, given: Baseline, live: Live, elsewhere: bool) 
     new = replace(
         new,
         revision=number,
+        earlier=() if unsure else new.earlier,  # What has the file's number here may not be what it was exported from.
         held=held,
         held_at=number if held else 0,
         unvouched=tuple(sorted(ref for ref in unlisted if kind.section(ref).listed_only)),

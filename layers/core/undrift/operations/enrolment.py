@@ -81,6 +81,8 @@ def _enrol(runtime: Runtime, scope: str, arn: str, ask_until: float) -> None:
     records, forgotten = runtime.store.several(members), runtime.scopes.forgotten()
     if arn in forgotten:
         return
+    if (own := records.get(arn)) and not own.baseline.arrival:  # An operator has adopted it, alone or with its VPC.
+        policy = Policy(own.baseline.policy.mode, own.baseline.policy.trust)
     new = [r for r in members if r not in forgotten and (r not in records or _is_unclaimed(records[r]))]
     # A part that EKS is still making or changing is left to become a newcomer.
     parts = read_whole(runtime.aws, [r for r in new if r != arn and kind_of(r).cluster_of(r)])

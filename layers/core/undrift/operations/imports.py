@@ -80,7 +80,7 @@ def plan_import(
     ended = {cluster_scope(kind_of(arn).cluster_of(arn)) for arn in clusters} & stored.keys() - scopes.keys()
     known = {*(baseline.resource for baseline in merged), *forgotten}
     changed: dict[str, Scope | None] = {
-        name: scope if name in stored else _with_members(runtime, name, scope, known)
+        name: scope if name in stored else _with_members(runtime, name, scope, known, bool(scopes[name].revision))
         for name, scope in wanted.items()
         if scope != stored.get(name)
     }
@@ -122,12 +122,15 @@ def _scope(runtime: Runtime, name: str, in_file: Scope, stored: Scope | None, me
     if ours != theirs and in_file.revision not in (0, stored.revision) and not later:
         exported = stored.earlier.get(in_file.revision)
         ours = merger.merged(name, in_file.revision, policy_pieces(exported) if exported else None, ours, theirs)
-    return stored if ours == theirs else stored.under(policy_from(ours))
+    new = stored if ours == theirs else stored.under(policy_from(ours))
+    return replace(new, revision=in_file.revision, earlier={}) if later else new
 
 
-def _with_members(runtime: Runtime, name: str, scope: Scope, known: set[str]) -> Scope:
-    """The others are its newcomers."""
+def _with_members(runtime: Runtime, name: str, scope: Scope, known: set[str], exported: bool) -> Scope:
+    """The others are its newcomers. A scope outlives its cluster, so an export may have one."""
     try:
         return replace(scope, members=tuple(sorted(known.intersection(discover(runtime.aws, name, scope.edition)))))
     except Refused as refusal:
+        if exported:
+            return scope
         raise Refused(str(refusal), name) from None
