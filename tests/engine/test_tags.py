@@ -2,7 +2,7 @@ import pytest
 
 from tests.engine.scene import CI
 from undrift.kinds.tags import Tag
-from undrift.model.resource import Refused
+from undrift.model.resource import Refused, within
 
 EC2 = ["vpc", "acl", "node_group", "private_route_table"]
 
@@ -24,7 +24,7 @@ def test_deleting_every_tag_with_one_bare_call_is_reverted(scene):
     scene.ec2().delete_tags(Resources=[vpc])
     scene.box.drain()
 
-    assert scene.live(vpc) == {"tags/Name": "demo-vpc", "tags/team": "platform"}
+    assert within(scene.live(vpc), "tags") == {"Name": "demo-vpc", "team": "platform"}
 
 
 @pytest.mark.parametrize("which", ["cluster", "nodegroup"])
@@ -35,9 +35,8 @@ def test_eks_tags_are_repaired_and_reserved_ones_never_touched(scene, which):
     scene.box.advance(600)
 
     assert scene.drift(arn) == {}
-    assert (
-        "aws:" not in repr([scene.baseline(arn).items, [list(w.params.values())[1:] for w in scene.writes()]]).lower()
-    )
+    stored, sent = within(scene.baseline(arn).items, "tags"), [list(w.params.values())[1:] for w in scene.writes()]
+    assert "aws:" not in repr([stored, sent]).lower()
     assert "aws:cloudformation:stack-name" in scene.box.client("eks").list_tags_for_resource(resourceArn=arn)["tags"]
     assert scene.outcomes() == ["reverted"]
 

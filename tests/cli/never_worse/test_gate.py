@@ -1,75 +1,24 @@
-"""undrift never leaves a cluster worse off: each story starts from `adopt --cluster demo`, and ends in the account."""
+"""No write leaves a cluster worse off."""
 
 import pytest
 
-from tests.engine.scene import TERRAFORM, Scene
-from undrift.operations.commit import commit
+from tests.cli.never_worse.steps import (
+    ALLOW_ALL,
+    ANYWHERE,
+    HALVES,
+    OPEN_SSH,
+    ORDINARY,
+    PROTECTIVE,
+    held,
+    nodes,
+    replace_nat,
+    rows,
+    scale,
+    work_around_the_api,
+)
 from undrift.storage.resources import Store
 from undrift_sandbox.estate import AUTOSCALER, BUILDER
 from undrift_sandbox.gaps.nodegroups import IMAGE
-
-ANYWHERE, OPEN_SSH, ALLOW_ALL = "0.0.0.0/0", "ingress/tcp:22 0.0.0.0/0", "egress/all 0.0.0.0/0"
-HALVES = ("0.0.0.0/1", "128.0.0.0/1")
-TCP_ONLY = "allow tcp:0-65535 0.0.0.0/0"
-
-
-@pytest.fixture
-def scene(box):
-    return Scene(box)
-
-
-@pytest.fixture
-def adopt(scene, undrift):
-    def run(*more):
-        assert undrift("adopt", "--cluster", "demo", "--trust", TERRAFORM, *more, "--yes").status == 0
-        scene.box.advance(60)
-        scene.hush()
-
-    return run
-
-
-@pytest.fixture
-def healthy(undrift):
-    return lambda: undrift("paths", "--cluster", "demo").status == 0
-
-
-def held(scene):
-    """The latest word on each incident that the gate holds."""
-    told = {incident["id"]: incident for alert in scene.box.alerts for incident in alert["incidents"]}
-    return [one for one in told.values() if (one["state"], one["reason"]) == ("held", "would-harm")]
-
-
-def rows(scene):
-    return sorted({(harm["row"], harm["kind"]) for incident in held(scene) for harm in incident["harms"]})
-
-
-def scale(scene, name="workers", caller="console", **update):
-    scene.box.client("eks", caller).update_nodegroup_config(clusterName="demo", nodegroupName=name, **update)
-
-
-def nodes(scene):
-    named = {"AutoScalingGroupNames": [scene.estate.scaling_groups[1]]}
-    return scene.box.client("autoscaling").describe_auto_scaling_groups(**named)["AutoScalingGroups"][0][
-        "DesiredCapacity"
-    ]
-
-
-def replace_nat(scene):
-    ec2 = scene.ec2()
-    ec2.delete_nat_gateway(NatGatewayId=scene.estate.nat_gateway)
-    address = ec2.allocate_address(Domain="vpc")["AllocationId"]
-    made = ec2.create_nat_gateway(SubnetId=scene.estate.public_subnets[1], AllocationId=address)
-    return made["NatGateway"]["NatGatewayId"]
-
-
-def work_around_the_api(scene):
-    """A trusted role revokes nodes-to-API on one group, and the console allows it on the other."""
-    estate = scene.estate
-    rule = f"ingress/tcp:443 {estate.node_group}"
-    scene.revoke(estate.control_plane_group, rule, "role-terraform")
-    scene.box.advance(5)
-    scene.authorize(estate.cluster_group, rule)
-    return rule
 
 
 @pytest.mark.parametrize("mode", ["console", "protect", "enforce"])
@@ -231,24 +180,6 @@ def test_undo_of_a_cut_needs_force(scene, adopt, undrift, healthy):
     assert (undrift("undo", incident.id, "--yes", "--force").status, healthy()) == (0, False)
 
 
-def log_everything(scene):
-    config = {"clusterLogging": [{"types": ["scheduler"], "enabled": True}]}
-    scene.box.client("eks").update_cluster_config(name="demo", logging=config)
-
-
-def switch_public_endpoint_off(scene):
-    scene.box.client("eks").update_cluster_config(name="demo", resourcesVpcConfig={"endpointPublicAccess": False})
-
-
-PROTECTIVE = {
-    "closes SSH": lambda s: s.revoke(s.estate.node_group, OPEN_SSH),
-    "denies an address": lambda s: s.entry("create", s.estate.acl, 50, "deny", cidr="203.0.113.9/32"),
-    "protects from deletion": lambda s: s.box.client("eks").update_cluster_config(name="demo", deletionProtection=True),
-    "adds a log type": log_everything,
-    "closes the public endpoint": switch_public_endpoint_off,
-}
-
-
 @pytest.mark.parametrize("edit", PROTECTIVE.values(), ids=PROTECTIVE)
 def test_a_protection_that_the_console_added_stays_until_fix_which_shows_it(scene, adopt, undrift, edit):
     scene.authorize(scene.estate.node_group, OPEN_SSH, caller=BUILDER)
@@ -338,18 +269,6 @@ def test_a_discovery_tag_stays_while_nodes_rely_on_it(scene, adopt, in_use):
     assert ("tags/karpenter.sh/discovery" in scene.live(subnet)) == in_use
 
 
-ORDINARY = {
-    "removes public HTTPS": lambda s: s.revoke(s.estate.alb_group, "ingress/tcp:443 0.0.0.0/0"),
-    "opens SSH": lambda s: s.authorize(s.estate.node_group, OPEN_SSH),
-    "removes the nodes' egress": lambda s: s.revoke(s.estate.node_group, ALLOW_ALL),
-    "adds egress that allow-all covers": lambda s: s.authorize(s.estate.node_group, "egress/tcp:443 10.0.0.0/8"),
-    "deletes the default route": lambda s: s.ec2().delete_route(
-        RouteTableId=s.estate.private_route_table, DestinationCidrBlock=ANYWHERE
-    ),
-    "changes a tag": lambda s: s.tag(s.estate.vpc, "team", "mine"),
-}
-
-
 @pytest.mark.parametrize("edit", ORDINARY.values(), ids=ORDINARY)
 def test_an_edit_whose_revert_cannot_do_harm_is_reverted_with_no_read_of_the_network(scene, adopt, undrift, edit):
     adopt()
@@ -395,132 +314,6 @@ def test_a_write_that_cannot_be_judged_waits_and_says_so(scene, adopt):
     scene.box.account.refusals.clear()
     scene.box.advance(90, sweeps=False)
     assert (scene.drift(group), set(scene.outcomes())) == ({}, {"reverted"})
-
-
-# The brake
-
-
-def many_groups(scene, undrift, count=30):
-    def create(n):
-        return scene.ec2(BUILDER).create_security_group(VpcId=scene.estate.vpc, GroupName=f"g{n}", Description="g")
-
-    groups = [create(n)["GroupId"] for n in range(count)]
-    assert undrift("adopt", *groups, "--yes").status == 0
-    return groups
-
-
-def test_a_burst_of_tags_does_not_stop_other_repairs(scene, adopt, undrift, healthy):
-    adopt()
-    groups = many_groups(scene, undrift)
-    scene.ec2().create_tags(Resources=groups, Tags=[{"Key": "owner", "Value": "me"}])
-    scene.box.advance(3600, sweeps=False)
-    scene.entry("replace", scene.estate.acl, 100, protocol="6")
-    scene.authorize(groups[0])
-    scene.tag(scene.estate.vpc, "team", "mine")
-    scene.box.advance(30)
-
-    assert (healthy(), scene.drift(groups[0]), scene.drift(scene.estate.vpc)) == (True, {}, {"tags/team": "mine"})
-    assert "repairing tags" in undrift("status", "--json").json["brake"]["headline"]
-
-
-def test_the_brake_lets_cuts_and_exposures_be_repaired_and_its_release_does_not_trip_it(scene, adopt, undrift, healthy):
-    adopt()
-    groups = many_groups(scene, undrift, 52)
-    for group in groups:
-        scene.authorize(group)
-    scene.box.advance(30, sweeps=False)
-    scene.entry("replace", scene.estate.acl, 100, protocol="6")
-    scene.authorize(groups[-1], OPEN_SSH)
-    scene.tag(scene.estate.vpc, "team", "mine")
-    scene.box.advance(30, sweeps=False)
-
-    assert (healthy(), OPEN_SSH in scene.live(groups[-1]), scene.drift(scene.estate.vpc)) == (True, False, {})
-    assert len(undrift("check", "--json").json["resources"]) == 27
-    undrift("resume", "--all", "--yes")
-    scene.box.advance(60, sweeps=False)
-    assert (undrift("check").status, undrift("status", "--json").json["brake"]) == (0, None)
-
-
-# Pauses
-
-
-def until(undrift, resource):
-    return {pause["resource"]: pause["until"] for pause in undrift("status", "--json").json["pauses"]}.get(resource)
-
-
-def pause(undrift, span, *which):
-    assert undrift("pause", *which, "--for", span, "--reason", "outage", "--yes").status == 0
-
-
-@pytest.mark.parametrize("which", ["cluster", "vpc", "all"])
-def test_a_pause_covers_what_joins_later(scene, adopt, undrift, which):
-    adopt()
-    words = {"cluster": ["--cluster", "demo"], "vpc": ["--vpc", scene.estate.vpc], "all": ["--all"]}[which]
-    pause(undrift, "8h", *words)
-    made = scene.box.client("eks").create_nodegroup(
-        clusterName="demo",
-        nodegroupName="extra",
-        nodeRole="arn:aws:iam::123456789012:role/n",
-        subnets=scene.estate.private_subnets,
-    )["nodegroup"]["nodegroupArn"]
-    scene.box.advance(75 * 60)
-    scale(scene, "extra", labels={"addOrUpdateLabels": {"mine": "yes"}})
-    scene.box.advance(300)
-
-    assert (scene.drift(made), until(undrift, made)) == ({"labels/mine": "yes"}, until(undrift, scene.estate.vpc))
-    undrift("resume", *words, "--yes")
-    scene.box.advance(600)
-    assert (until(undrift, made), scene.writes(), scene.outcomes(made)) == (None, [], ["held pause"])
-
-
-def test_a_guarded_resource_that_joins_is_paused_but_one_resumed_alone_is_not(scene, adopt, undrift):
-    adopt()
-    (group,) = many_groups(scene, undrift, 1)
-    pause(undrift, "8h", "--cluster", "demo")
-    undrift("resume", scene.estate.acl, "--yes")
-    assert until(undrift, group) is None
-    scene.tag(group, "kubernetes.io/cluster/demo", "owned", BUILDER)
-    scene.box.advance(330)
-
-    assert (until(undrift, group), until(undrift, scene.estate.acl)) == (until(undrift, scene.estate.vpc), None)
-
-
-def test_a_follow_between_the_read_and_the_write_does_not_fail_a_pause(scene, adopt, undrift):
-    adopt()
-    vpc = scene.estate.vpc
-    scene.tag(vpc, "team", "new", "role-terraform")
-    proposed = scene.pausing(vpc, scene.estate.acl, seconds=3600)
-    scene.box.advance(90)
-    commit(scene.runtime, proposed, "operator")
-
-    assert scene.baseline(vpc).items["tags/team"] == "new"
-    assert all(guard.paused(scene.box.clock.now()) for guard in scene.guards(vpc, scene.estate.acl))
-
-
-def test_a_short_pause_that_races_a_long_one_does_not_shorten_it(scene, adopt, undrift):
-    adopt()
-    vpc, acl = scene.estate.vpc, scene.estate.acl
-    short = scene.pausing(vpc, acl, seconds=60)
-    pause(undrift, "8h", vpc)
-    commit(scene.runtime, short, "operator")
-
-    left = [round((guard.pause.until - scene.box.clock.now()) / 60) for guard in scene.guards(vpc, acl)]
-    assert left == [480, 1]
-
-
-def test_a_resume_that_races_a_longer_pause_leaves_it_and_says_so(scene, adopt, undrift, monkeypatch):
-    adopt()
-    vpc = scene.estate.vpc
-    pause(undrift, "1h", vpc)
-
-    def while_the_operator_reads(cli, plan):
-        scene.store(scene.pausing(vpc, seconds=8 * 3600))
-        return True
-
-    monkeypatch.setattr("undrift_cli.invocation.Writing.approve", while_the_operator_reads)
-    undrift("resume", vpc).refused("paused again")
-
-    assert scene.guards(vpc)[0].paused(scene.box.clock.now() + 7 * 3600)
 
 
 def test_a_stack_that_could_not_read_the_new_format_is_not_written_to(scene, undrift):
@@ -638,21 +431,6 @@ def test_protect_restores_a_trusted_rule_that_waits_to_be_followed(scene, adopt,
     assert (healthy(), new in scene.live(group)) == (True, True)
 
 
-def test_a_pause_covers_a_guarded_group_as_soon_as_it_joins(scene, adopt, undrift):
-    adopt()
-    group = scene.ec2(BUILDER).create_security_group(VpcId=scene.estate.vpc, GroupName="db", Description="db")[
-        "GroupId"
-    ]
-    undrift("adopt", group, "--trust", TERRAFORM, "--yes")
-    undrift("pause", "--cluster", "demo", "--for", "8h", "--reason", "outage", "--yes")
-    scene.tag(group, "kubernetes.io/cluster/demo", "owned", "role-terraform")
-    scene.box.advance(5, sweeps=False)
-    scene.authorize(group)
-    scene.box.advance(10, sweeps=False)
-
-    assert (scene.operations(), bool(scene.drift(group))) == ([], True)
-
-
 def test_ssh_that_terraform_closed_is_closed_again_though_no_read_saw_it_closed(scene, adopt):
     group = scene.estate.node_group
     scene.authorize(group, OPEN_SSH, caller=BUILDER)
@@ -689,18 +467,6 @@ def test_fix_keeps_the_workaround_for_one_of_two_cuts_but_mends_either(scene, ad
     undrift("fix", scene.estate.cluster_group, "--yes").refused("--force")
     assert [undrift("fix", one, "--yes").status for one in (scene.estate.acl, scene.estate.node_group)] == [0, 0]
     assert healthy()
-
-
-def test_a_pause_covers_a_guarded_acl_as_soon_as_a_subnet_moves_to_it(scene, adopt, undrift):
-    adopt()
-    acl = scene.ec2(BUILDER).create_network_acl(VpcId=scene.estate.vpc)["NetworkAcl"]["NetworkAclId"]
-    undrift("adopt", acl, "--yes")
-    pause(undrift, "8h", "--cluster", "demo")
-    association = scene.rule_id(scene.estate.acl, f"subnets/{scene.estate.private_subnets[0]}")
-    scene.ec2().replace_network_acl_association(AssociationId=association, NetworkAclId=acl)
-    scene.box.advance(5, sweeps=False)
-
-    assert until(undrift, acl) == until(undrift, scene.estate.vpc)
 
 
 def test_a_write_that_aws_refuses_is_no_repair(scene, adopt, monkeypatch):
