@@ -82,6 +82,7 @@ class Story(Scene):
         self.box.advance(120)
         config = {
             "subnetIds": self.estate.private_subnets,
+            "securityGroupIds": [self.estate.control_plane_group],
             "endpointPrivateAccess": True,
             "endpointPublicAccess": False,
         }
