@@ -37,6 +37,7 @@ INCIDENT_ID = r"\d{8}-\d{6}-\w+"  # It has a serial number that runs on from one
         pytest.param(310045, id="the console edits a rule that was made in the second of the first read"),
         pytest.param(320271, id="an edit with a lost event is first seen minutes after a pause"),
         pytest.param(320143, id="the console edits a rule in the second in which it was made"),
+        pytest.param(400150, id="a stale read hides the drift that makes two workarounds needed"),
         pytest.param(33055, id="a newcomer is paused while its cluster is resumed"),
     ],
 )

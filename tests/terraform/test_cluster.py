@@ -35,7 +35,7 @@ def members(space):
     client = space.box.client("autoscaling")
     (group,) = client.describe_auto_scaling_groups(AutoScalingGroupNames=[ids["scaling_group"]])["AutoScalingGroups"]
     return {
-        *(ids[name] for name in (*names, "cluster_group", "control_plane_group", "node_group")),
+        *(ids[name] for name in (*names, "cluster_group", "control_plane_group", "node_group", "launch_template")),
         *(*ids["private_subnets"], *ids["public_subnets"], *ids["private_tables"]),
         group["AutoScalingGroupARN"],
     }

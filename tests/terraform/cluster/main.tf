@@ -45,6 +45,7 @@ output "ids" {
     node_group          = aws_security_group.node.id
     metrics_rule        = aws_vpc_security_group_ingress_rule.metrics.id
     egress_rule         = aws_vpc_security_group_egress_rule.all.id
+    launch_template     = aws_launch_template.workers.id
     nodegroup           = aws_eks_node_group.workers.arn
     scaling_group       = aws_eks_node_group.workers.resources[0].autoscaling_groups[0].name
   }

@@ -119,7 +119,9 @@ def lately(guard: Guard, now: float) -> list[Change]:
         if (at := max(item.since, item.repairs.finished_at)) > now - timers.SETTLE:
             # Just after a repair, drift that no new call explains is a stale read's.
             repaired = item.repairs.finished_at > now - timers.SETTLE and not (item.attribution or item.hold)
+            # Drift that has vanished with no repair counts too: the read that lacked it may have been the stale one.
+            stands = not repaired and (item.drifting or not (item.progress or item.copy))
             # A call is dated to the whole second, so one of the same second may have come after this.
-            values.append((int(at) - 0.5, ref, item.found if item.drifting and not repaired else guard.wanted(ref)))
+            values.append((int(at) - 0.5, ref, item.found if stands else guard.wanted(ref)))
     latest = {ref: value for _, ref, value in sorted(values, key=lambda value: value[0])}
     return [Change(ref, None, value) for ref, value in latest.items()]
