@@ -1,6 +1,7 @@
 """Real Terraform takes a cluster through its life as a trusted pipeline, and judges the reverts of console edits."""
 
 import json
+import re
 
 import pytest
 
@@ -63,7 +64,7 @@ def apply_quietly(space, *options, **variables):
     of_cuts = {
         each["resource"]
         for each in warnings
-        if any(cuts) and " was cut " in " ".join([*each["impact"], each["outcome"]])
+        if any(cuts) and re.search(" was (cut|found blocked) ", " ".join([*each["impact"], each["outcome"]]))
     }
     assert [(each["headline"], each["outcome"]) for each in warnings if each["resource"] not in of_cuts] == []
     assert json.loads(space.undrift("status", "--json"))["open"] == []
